@@ -1,0 +1,32 @@
+import * as z from 'zod';
+import type { Condition, Context } from './context.ts';
+import { InputError } from './errors.ts';
+import { parsed, validate } from './validate.ts';
+
+export const conditionSchema = parsed('a condition: a function that returns true or false', (value) =>
+  typeof value === 'function' ? value : undefined,
+);
+
+export function and<C extends Context>(...conditions: Condition<C>[]): Condition<C> {
+  validate('and', z.array(conditionSchema), conditions);
+  return (ctx) => conditions.every((condition) => holds(condition, ctx));
+}
+
+export function or<C extends Context>(...conditions: Condition<C>[]): Condition<C> {
+  validate('or', z.array(conditionSchema), conditions);
+  return (ctx) => conditions.some((condition) => holds(condition, ctx));
+}
+
+export function not<C extends Context>(condition: Condition<C>): Condition<C> {
+  validate('not', conditionSchema, condition);
+  return (ctx) => !holds(condition, ctx);
+}
+
+export function holds<C extends Context>(condition: Condition<C>, ctx: C): boolean {
+  const answer: unknown = condition(ctx);
+  if (!(answer instanceof Promise)) return Boolean(answer);
+  answer.catch(() => {});
+  throw new InputError(
+    'a condition returned a promise, which would always count as true. Await the answer inside a fault instead',
+  );
+}

@@ -1,0 +1,56 @@
+import { parsed } from './validate.ts';
+
+/** Seconds, or a string such as `'250ms'`, `'5m'` or `'1h30m'`. Inside gremlins every time is in seconds. */
+export type Duration = number | string;
+
+const UNITS: Record<string, number> = { us: 1e-6, ms: 1e-3, s: 1, m: 60, h: 3600, d: 86_400 };
+const LONGEST = 365 * 86_400;
+const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
+const PART = new RegExp(`${NUMBER} ?(us|ms|s|m|h|d) ?`, 'g');
+const BARE = new RegExp(`^${NUMBER}$`);
+
+export const duration = parsed<Duration, number>(
+  "a duration from 0 to 365d: seconds, or a string such as '250ms' or '5m'",
+  toSeconds,
+);
+
+export const period = parsed<Duration, number>(
+  "a duration above 0 and up to 365d: seconds, or a string such as '250ms' or '5m'",
+  (value) => toSeconds(value) || undefined,
+);
+
+/** Other tools count a bare delay in milliseconds, so here it must carry its unit. */
+export const delay = parsed<string, number>("a time with its unit, such as '50ms' or '2s'", (value) =>
+  typeof value === 'string' && !BARE.test(value.trim()) ? toSeconds(value) : undefined,
+);
+
+export function formatDuration(seconds: number): string {
+  if (seconds < 0.9995) return `${Math.round(seconds * 1000)}ms`;
+  if (seconds < 120) return `${Number(seconds.toFixed(1))}s`;
+  const whole = Math.round(seconds);
+  const parts = {
+    d: Math.floor(whole / 86_400),
+    h: Math.floor(whole / 3600) % 24,
+    m: Math.floor(whole / 60) % 60,
+    s: whole % 60,
+  };
+  return Object.entries(parts)
+    .map(([unit, count]) => (count > 0 ? `${count}${unit}` : ''))
+    .join('');
+}
+
+function toSeconds(value: unknown): number | undefined {
+  const seconds = typeof value === 'string' ? readText(value.trim().toLowerCase()) : value;
+  return typeof seconds === 'number' && seconds >= 0 && seconds <= LONGEST ? seconds : undefined;
+}
+
+function readText(text: string): number | undefined {
+  if (text === '' || text.length > 40) return undefined;
+  if (BARE.test(text)) return Number(text);
+  let seconds = 0;
+  const rest = text.replace(PART, (_part, amount: string, unit: string) => {
+    seconds += Number(amount) * (UNITS[unit] as number);
+    return '';
+  });
+  return rest === '' ? Math.round(seconds * 1e9) / 1e9 : undefined;
+}

@@ -1,0 +1,136 @@
+import type { ControlPath, Logger } from './context.ts';
+import type { Hit, Measures } from './events.ts';
+import type { Random } from './random.ts';
+import type { Scope } from './scope.ts';
+
+export type Namespace = 'pid' | 'net' | 'mnt';
+type Later<Value> = Value | Promise<Value>;
+
+/** One kind of change to the machine. `State` and `Notes` are plain JSON: another process may revert it. */
+export interface Effect<Parameters = never, State = unknown, Notes extends object = object> {
+  /** Names the effect in the journal, so it never changes. Letters and hyphens only. */
+  kind: string;
+  /** The namespaces that a process must share with the owner to revert it. */
+  namespaces: readonly Namespace[];
+  /** Whether a reboot leaves the change standing. Such an entry is flushed to disk before `apply`. */
+  survivesReboot?: boolean;
+  /** Read-only: resolves targets and gathers what undoing needs. This is also the dry run. */
+  prepare(parameters: Parameters, ctx: PrepareContext<State, Notes>): Later<Plan<State>>;
+  apply(state: State, ctx: EffectContext<State, Notes>): Later<void>;
+  /** Reads back that the change took hold, and throws if it did not. */
+  verify(state: State, ctx: EffectContext<State, Notes>): Later<void>;
+  /** Runs while the change is held, until `ctx.signal` aborts. Settling sooner ends or fails the fault. */
+  watch?(state: State, ctx: EffectContext<State, Notes>): Promise<void>;
+  /** Safe twice, before `apply`, and after half of it. Throws if the change still stands. */
+  revert(state: State, ctx: EffectContext<State, Notes>): Later<Measures | undefined>;
+}
+
+export interface Plan<State> {
+  state: State;
+  /** One line for logs and `status`, such as `pause etcd (pid 12)`. */
+  summary: string;
+  hits: Hit[];
+  /** Seconds from taking hold to reverting. */
+  duration: number;
+  /** Further lines for a dry run: rules, commands, the way of restarting. */
+  details?: string[];
+  /** Resources that take one holder at a time, across processes. */
+  exclusive?: string[];
+  /** Damage that is left standing on purpose. */
+  permanent?: boolean;
+}
+
+interface Shared<State, Notes> {
+  /** The effect's own id: short, and safe in file and chain names. */
+  readonly id: string;
+  readonly signal: AbortSignal;
+  readonly log: Logger;
+  /** The other effects of this kind that are in force here, whoever owns them. */
+  others(): { state: State; notes: Partial<Notes> }[];
+}
+
+export interface PrepareContext<State = unknown, Notes = object> extends Shared<State, Notes> {
+  readonly random: Random;
+  readonly spared: readonly ControlPath[];
+}
+
+export interface EffectContext<State = unknown, Notes = object> extends Shared<State, Notes> {
+  /** What has been noted so far, by this process or by one that died. */
+  readonly notes: Partial<Notes>;
+  /** Journals progress, even on a full disk. Throws if another process has taken the effect over. */
+  note(notes: Partial<Notes>): void;
+}
+
+/** The journal, as the core needs it. */
+export interface Journal {
+  /** The state folder, where an effect may keep files of its own. */
+  readonly folder: string;
+  newId(): string;
+  others(effect: Effect, id: string): { state: unknown; notes: object }[];
+  /** Returns once the effect is on disk and watched. */
+  add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect;
+}
+
+export interface JournalledEffect {
+  readonly notes: object;
+  note(notes: object): void;
+  /** Starts the effect's time. */
+  hold(): void;
+  /** Reverts it, unless another process has, and takes it off the journal. */
+  end(revert: () => Later<Measures | undefined>): Promise<Measures | undefined>;
+}
+
+/** Applies an effect, holds it for its duration, and reverts it when `scope` is left. */
+export async function inject<Parameters>(
+  scope: Scope,
+  effect: Effect<Parameters>,
+  parameters: Parameters,
+): Promise<void> {
+  const { journal } = scope.runtime;
+  const id = journal.newId();
+  const plan = await prepare(scope, effect, parameters, id);
+  const { state, summary, hits, duration, permanent } = plan;
+  scope.signal.throwIfAborted();
+
+  const entry = journal.add(effect, id, plan, scope.path);
+  const context = (signal: AbortSignal): EffectContext => ({
+    ...shared(scope, effect, id),
+    signal,
+    notes: entry.notes,
+    note: entry.note,
+  });
+  let held = false;
+  scope.defer(async (signal) => {
+    const measures = await entry.end(() => effect.revert(state, context(signal)));
+    if (held && !permanent) scope.record({ type: 'reverted', effect: effect.kind, id, summary, measures });
+  });
+  await effect.apply(state, context(scope.signal));
+  await effect.verify(state, context(scope.signal));
+
+  const end = scope.clock.now() + duration;
+  entry.hold();
+  held = true;
+  scope.record({ type: 'applied', effect: effect.kind, id, summary, hits, duration, permanent });
+  scope.tookHold(permanent);
+  const time = scope.clock.sleep(end - scope.clock.now(), scope.signal);
+  await (effect.watch ? Promise.race([time, effect.watch(state, context(scope.signal))]) : time);
+}
+
+export function prepare<Parameters>(
+  scope: Scope,
+  effect: Effect<Parameters>,
+  parameters: Parameters,
+  id: string,
+): Later<Plan<unknown>> {
+  return effect.prepare(parameters, {
+    ...shared(scope, effect, id),
+    spared: scope.spared,
+    get random() {
+      return scope.random;
+    },
+  });
+}
+
+function shared(scope: Scope, effect: Effect, id: string): Shared<unknown, object> {
+  return { id, signal: scope.signal, log: scope.log, others: () => scope.runtime.journal.others(effect, id) };
+}

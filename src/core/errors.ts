@@ -1,0 +1,32 @@
+/** Bad usage or input. Nothing has been changed. */
+export class InputError extends Error {
+  override name = 'InputError';
+}
+
+/** A fault had nothing to act on, or was not let in. A profile goes on; a one-shot run fails. */
+export class SkipError extends Error {
+  override name = 'SkipError';
+}
+
+/** A change could not be taken back, and still stands. */
+export class UndoError extends Error {
+  override name = 'UndoError';
+}
+
+/** The reason on the signal of a scope that was asked to end. */
+export class EndedError extends Error {
+  override name = 'AbortError';
+}
+
+export function isAbort(error: unknown): boolean {
+  return error instanceof Error && error.name === 'AbortError';
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

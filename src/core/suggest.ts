@@ -1,0 +1,23 @@
+/** The end of an error about an unknown name: the nearest known one, or else all of them. */
+export function suggest(given: string, known: readonly string[]): string {
+  const wanted = given.slice(0, 100).toLowerCase();
+  const [best] = known
+    .map((name) => ({ name, edits: distance(wanted, name.toLowerCase()) }))
+    .sort((a, b) => a.edits - b.edits);
+  if (!best) return '';
+  if (best.edits <= Math.max(2, wanted.length / 3)) return `Did you mean ${best.name}?`;
+  return `Known: ${known.join(', ')}.`;
+}
+
+function distance(from: string, to: string): number {
+  let row = Array.from({ length: to.length + 1 }, (_, index) => index);
+  for (let i = 0; i < from.length; i++) {
+    const next = [i + 1];
+    for (let j = 0; j < to.length; j++) {
+      const replace = (row[j] as number) + (from[i] === to[j] ? 0 : 1);
+      next.push(Math.min(replace, (row[j + 1] as number) + 1, (next[j] as number) + 1));
+    }
+    row = next;
+  }
+  return row[to.length] as number;
+}
