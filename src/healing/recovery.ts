@@ -1,0 +1,140 @@
+import { systemClock } from '../core/clock.ts';
+import type { Logger } from '../core/context.ts';
+import type { Effect } from '../core/effect.ts';
+import { messageOf } from '../core/errors.ts';
+import type { Measures } from '../core/events.ts';
+import { bootId } from '../host/self.ts';
+import { endHelpers } from '../host/tools.ts';
+import { dismissRuns } from './control.ts';
+import {
+  claimEntry,
+  type Entry,
+  readJournal,
+  removeDeadDrafts,
+  removeEntry,
+  TakenOverError,
+  type Unreadable,
+} from './entry.ts';
+import { isDead, isFromThisBoot } from './holder.ts';
+import { foreignNamespace, isHere, note, othersOf, revertHeld } from './reverting.ts';
+
+/** Seconds that `heal` gives a live owner to start its own undo, by the phase that it is in. */
+const COURTESY: Partial<Record<Entry['progress']['phase'], number>> = { holding: 1, applying: 5 };
+
+export interface Healing {
+  healed: { id: string; summary: string; measures?: Measures }[];
+  /** What still stands, and why. */
+  failed: { id: string; problem: string }[];
+}
+
+export interface HealOptions {
+  /** The built-in effects by kind. Healing loads no other code. */
+  effects: ReadonlyMap<string, Effect>;
+  log: Logger;
+  /** `orphans` takes what has a dead or overdue owner. `all` also stops every live run, and waits for them. */
+  which: 'orphans' | 'all';
+}
+
+export function isOrphan({ holder, progress }: Entry): boolean {
+  return isDead(holder) || systemClock.now() > progress.dueAt;
+}
+
+export async function heal(folder: string, options: HealOptions): Promise<Healing> {
+  const { which, effects } = options;
+  const result: Healing = { healed: [], failed: [] };
+  const began = systemClock.now();
+  const taken = new Map<string, Promise<void>>();
+  const awaited = new Map<string, string>();
+  let inTurn = Promise.resolve();
+  dismissRuns(folder, which === 'all' ? 'all' : 'dead');
+  removeDeadDrafts(folder);
+
+  const take = (entry: Entry): Promise<void> =>
+    healEntry(folder, entry, options).then(
+      (measures) => void result.healed.push({ id: entry.id, summary: entry.change.summary, measures }),
+      (error: unknown) => {
+        if (error instanceof TakenOverError) taken.delete(entry.id);
+        else result.failed.push({ id: entry.id, problem: `${entry.change.summary}: ${messageOf(error)}` });
+      },
+    );
+
+  // What a run starts after the first look is not this healing's business.
+  const { entries, unreadable } = readJournal(folder);
+  for (const { id, change } of entries) awaited.set(id, change.summary);
+  for (let left = entries; ; left = readJournal(folder).entries.filter(({ id }) => awaited.has(id))) {
+    const open = left.filter(({ id }) => !taken.has(id));
+    const isDue = (entry: Entry): boolean =>
+      isOrphan(entry) ||
+      (which === 'all' && systemClock.now() - began > (COURTESY[entry.progress.phase] ?? Infinity));
+    for (const entry of open
+      .filter(isDue)
+      .sort((a, b) => b.change.startedAt.localeCompare(a.change.startedAt))) {
+      // Lasting changes, such as users' commands, may rest on each other and go newest first. The rest go
+      // at once, so that a slow restart does not keep a cut in place.
+      const ordered = effects.get(entry.kind)?.survivesReboot;
+      if (ordered) inTurn = inTurn.then(() => take(entry));
+      taken.set(entry.id, ordered ? inTurn : take(entry));
+    }
+    if (which === 'all' && open.some(({ id }) => !taken.has(id))) {
+      await systemClock.sleep(0.01);
+      continue;
+    }
+    const count = taken.size;
+    await Promise.all(taken.values());
+    if (which === 'orphans' || taken.size === count) break;
+  }
+
+  if (which === 'all')
+    for (const [id, summary] of awaited) if (!taken.has(id)) result.healed.push({ id, summary });
+  for (const entry of unreadable)
+    if (!discardIfMoot(entry, effects))
+      result.failed.push({ id: entry.id, problem: describeUnreadable(entry) });
+  return result;
+}
+
+export function describeUnreadable({ file, id, problem }: Unreadable): string {
+  return `cannot read ${file}: ${problem}. Undo its change by hand, then: gremlins heal --forget ${id}`;
+}
+
+async function healEntry(
+  folder: string,
+  found: Entry,
+  { effects, log }: HealOptions,
+): Promise<Measures | undefined> {
+  const effect = effects.get(found.kind);
+  if (!effect)
+    throw new Error(
+      `this gremlins does not know the effect "${found.kind}". Heal with the version that made it`,
+    );
+  if (found.change.boot !== bootId() && !effect.survivesReboot) {
+    removeEntry(found);
+    return undefined;
+  }
+  if (!isHere(found, effect)) {
+    const kind = foreignNamespace(found, effect) as keyof Entry['change']['namespaces'];
+    throw new Error(
+      `it is in another ${kind} namespace (${found.change.namespaces[kind]}, see lsns). Run heal in there, ` +
+        `or if that namespace is gone: gremlins heal --forget ${found.id}`,
+    );
+  }
+  const entry = claimEntry(found);
+  return revertHeld(entry, effect, async () => {
+    await endHelpers(entry.id);
+    return effect.revert(entry.change.state, {
+      id: entry.id,
+      signal: new AbortController().signal,
+      log,
+      notes: entry.progress.notes,
+      note: (notes) => note(entry, effect, notes),
+      others: () => othersOf(folder, effect, entry.id),
+    });
+  });
+}
+
+/** Entries for changes that a reboot ends are not flushed, so a crash may tear them, harmlessly. */
+function discardIfMoot(entry: Unreadable, effects: HealOptions['effects']): boolean {
+  const effect = effects.get(entry.kind);
+  const moot = effect !== undefined && !effect.survivesReboot && !isFromThisBoot(entry.holder);
+  if (moot) removeEntry(entry);
+  return moot;
+}

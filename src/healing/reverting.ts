@@ -1,0 +1,71 @@
+import { systemClock } from '../core/clock.ts';
+import type { Effect } from '../core/effect.ts';
+import { messageOf } from '../core/errors.ts';
+import { bootId, ownNamespaces } from '../host/self.ts';
+import { type Entry, readJournal, removeEntry, TakenOverError, updateProgress } from './entry.ts';
+
+/** Seconds for which a holder that is applying or reverting may be silent before it counts as hung. */
+export const PATIENCE = 2;
+
+/** Reverts an entry that this process holds. On failure it stays listed, and is free for the next healer. */
+export async function revertHeld<Result>(
+  entry: Entry,
+  effect: Effect,
+  revert: () => Result | Promise<Result>,
+  onRenewal?: () => void,
+): Promise<Result> {
+  const renew = (): void => {
+    updateProgress(entry, { phase: 'reverting', dueAt: systemClock.now() + PATIENCE });
+    onRenewal?.();
+  };
+  renew();
+  const stop = whileBusy(renew);
+  try {
+    const result = await revert();
+    removeEntry(entry, effect.survivesReboot);
+    return result;
+  } catch (error) {
+    if (!(error instanceof TakenOverError))
+      updateProgress(entry, { phase: 'failed', dueAt: 0, error: messageOf(error).slice(0, 500) });
+    throw error;
+  } finally {
+    stop();
+  }
+}
+
+/** Calls `renew` often enough to keep an entry. Returns the function that stops it. */
+export function whileBusy(renew: () => void): () => void {
+  const timer = setInterval(() => {
+    try {
+      renew();
+    } catch {
+      // The work itself meets the same error at its next note.
+    }
+  }, PATIENCE * 250);
+  return () => clearInterval(timer);
+}
+
+export function note(entry: Entry, effect: Effect, notes: object): void {
+  Object.assign(entry.progress.notes, notes);
+  updateProgress(entry, {}, effect.survivesReboot);
+}
+
+export function othersOf(folder: string, effect: Effect, id: string): { state: unknown; notes: object }[] {
+  return readJournal(folder, effect.kind)
+    .entries.filter((entry) => entry.id !== id && isHere(entry, effect))
+    .map(({ change, progress }) => ({ state: change.state, notes: progress.notes }));
+}
+
+/** Whether the entry's change is in the boot and the namespaces that this process would act on. */
+export function isHere(entry: Entry, effect: Effect): boolean {
+  if (entry.change.boot !== bootId()) return effect.survivesReboot === true;
+  return foreignNamespace(entry, effect) === undefined;
+}
+
+export function foreignNamespace(
+  { change }: Entry,
+  effect: Effect,
+): Effect['namespaces'][number] | undefined {
+  const own = ownNamespaces();
+  return effect.namespaces.find((kind) => change.namespaces[kind] !== own[kind]);
+}

@@ -1,0 +1,28 @@
+import { basename } from 'node:path';
+import { jvmNames } from './jvm.ts';
+import { commandLineOf, linkOf, type Process } from './proc.ts';
+
+const COMM_LENGTH = 15;
+
+/** The names that select a process, the most telling first. */
+export function namesOf({ pid, comm }: Process): string[] {
+  const commandLine = commandLineOf(pid);
+  const [first = '', second = ''] = commandLine;
+  // An overwritten command line reads like `redis-server 127.0.0.1:6379` or `nginx: master process`.
+  const called = basename(commandLine.slice(1).some(Boolean) ? first : (first.split(/:? /)[0] as string));
+  const program =
+    comm.length < COMM_LENGTH
+      ? comm
+      : [called, basename(second), basename(linkOf(pid, 'exe') ?? '')].find((name) => name.startsWith(comm));
+  const jvm = comm === 'java' || called === 'java' ? jvmNames(pid, commandLine) : [];
+  // Behind a `#!` line the first argument is the interpreter, and the program is the script.
+  const own =
+    program !== called && program === basename(second) ? [program, called] : [called, program ?? comm];
+  return [...new Set([...jvm, ...own])].filter((name): name is string => Boolean(name));
+}
+
+/** Equal for a parent and its workers. All JVMs share one executable, so there the main class counts too. */
+export function programOf(found: Process): string {
+  const executable = linkOf(found.pid, 'exe') ?? found.comm;
+  return basename(executable) === 'java' ? `${executable} ${namesOf(found)[0]}` : executable;
+}

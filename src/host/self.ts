@@ -1,0 +1,58 @@
+import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import type { Namespace } from '../core/effect.ts';
+import { linkOf, statusOf } from './proc.ts';
+
+/** The kernel's name for every gremlins command, by which they keep from matching each other. */
+export const OWN_NAME = 'gremlins';
+
+const CAPABILITIES = {
+  CAP_KILL: 5,
+  CAP_SETUID: 7,
+  CAP_NET_ADMIN: 12,
+  CAP_SYS_ADMIN: 21,
+  CAP_SYS_RESOURCE: 24,
+  CAP_SYS_TIME: 25,
+};
+
+export function takeOwnName(): void {
+  // `process.title` would also overwrite the arguments that `ps` shows.
+  writeFileSync('/proc/self/comm', OWN_NAME);
+}
+
+export function ownUser(): number {
+  return (process.geteuid as () => number)();
+}
+
+export function hasCapability(name: keyof typeof CAPABILITIES): boolean {
+  return ((BigInt(`0x${statusOf(process.pid).CapEff}`) >> BigInt(CAPABILITIES[name])) & 1n) === 1n;
+}
+
+export function inUserNamespace(): boolean {
+  return !/^\s*0\s+0\s+4294967295\s*$/.test(readFileSync('/proc/self/uid_map', 'utf8'));
+}
+
+export function bootId(): string {
+  return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+}
+
+export function ownNamespaces(): Record<Namespace, string> {
+  // Under `unshare --pid` without its own /proc, every pid read there would name another process.
+  if (readlinkSync('/proc/self') !== String(process.pid)) {
+    throw new Error(
+      '/proc belongs to another pid namespace. Mount a new one, as `unshare --mount-proc` does',
+    );
+  }
+  const number = (kind: Namespace): string => readlinkSync(`/proc/self/ns/${kind}`).replace(/\D/g, '');
+  return { pid: number('pid'), net: number('net'), mnt: number('mnt') };
+}
+
+/** Whether a process is in another pid or network namespace than `other`, as one in a container is. */
+export function isContained(pid: number, other: number = process.pid): boolean {
+  const differs = (kind: Namespace): boolean | undefined => {
+    const link = linkOf(pid, `ns/${kind}`);
+    return link === undefined ? undefined : link !== linkOf(other, `ns/${kind}`);
+  };
+  // Another user's links cannot be read without privilege, but the depth of its pid namespace can.
+  const depth = (of: number): number | undefined => statusOf(of).NSpid?.split(/\s+/).length;
+  return (differs('pid') ?? depth(pid) !== depth(other)) || differs('net') === true;
+}
