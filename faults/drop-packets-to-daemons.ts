@@ -1,0 +1,98 @@
+import type * as z from 'zod';
+import { defineFault } from '../src/core/define.ts';
+import type { Duration } from '../src/core/duration.ts';
+import type { Effect } from '../src/core/effect.ts';
+import { SkipError } from '../src/core/errors.ts';
+import { options } from '../src/core/validate.ts';
+import { findTargets, hitOf } from '../src/host/find.ts';
+import {
+  applyFirewall,
+  cutDuration,
+  describeFirewall,
+  type Firewall,
+  familyOf,
+  planFirewall,
+  type Rule,
+  requirePrivilege,
+  revertFirewall,
+  verifyFirewall,
+} from '../src/host/firewall.ts';
+import { isContained } from '../src/host/self.ts';
+import { type Listener, listenersBeside, listenersOf, portsOf } from '../src/host/sockets.ts';
+import { lifelines, spareRules } from '../src/host/ssh.ts';
+import { type Targets, targetsSchema } from '../src/host/target.ts';
+
+const parameters = options({ targets: targetsSchema, duration: cutDuration });
+
+const effect: Effect<z.output<typeof parameters>, Firewall> = {
+  kind: 'drop-packets',
+  namespaces: ['net'],
+
+  async prepare({ targets, duration }, ctx) {
+    const matches = await findTargets(targets, ctx);
+    const everyone = listenersBeside(process.pid);
+    const found = matches.map((match) => {
+      const { label, leader, members } = match;
+      if (isContained(leader.pid) && listenersOf([leader.pid], everyone).length === 0) {
+        throw new Error(
+          `${label} is in another namespace. Run gremlins there: nsenter --target ${leader.pid} --net gremlins ...`,
+        );
+      }
+      const listeners = listenersOf(
+        members.map(({ pid }) => pid),
+        everyone,
+      );
+      return { listeners, hit: { ...hitOf(match), ports: portsOf(listeners) } };
+    });
+    const hits = found.map(({ hit }) => hit);
+    const deaf = hits.find(({ ports }) => ports.length === 0);
+    if (deaf) {
+      requirePrivilege();
+      throw new SkipError(`${deaf.label} listens on no port, so there is nothing to drop`);
+    }
+    const own = found.flatMap(({ listeners }) => listeners);
+    const neighbours = everyone.filter((listener) => !own.includes(listener));
+    const drops = new Map(
+      own
+        .flatMap((listener) => dropRules(listener, neighbours))
+        .map((rule) => [`${rule.family} ${rule.match}`, rule]),
+    );
+    const spared = lifelines(ctx.spared).filter(({ port }) => portsOf(own).includes(port));
+    const firewall = planFirewall(ctx.id, [...spareRules(spared), ...drops.values()], duration);
+    return {
+      state: firewall,
+      summary: `drop packets to ${hits.map(({ label, ports }) => `${label} on port ${ports.join(', ')}`).join('; ')}`,
+      hits,
+      details: describeFirewall(firewall),
+      duration,
+    };
+  },
+  apply: applyFirewall,
+  verify: verifyFirewall,
+  revert: revertFirewall,
+};
+
+export const dropPacketsToDaemons = defineFault({
+  name: 'dropPacketsToDaemons',
+  summary: 'Drop what arrives for the TCP and UDP ports that the processes listen on.',
+  parameters,
+  positional: (targets: Targets, duration: Duration) => ({ targets, duration }),
+  effect,
+});
+
+/** Another process may hold the same port on another address or family, and is left out. */
+function dropRules({ protocol, address, port }: Listener, neighbours: Listener[]): Rule[] {
+  const match = `-p ${protocol} --dport ${port}`;
+  if (address !== '0.0.0.0' && address !== '::') {
+    return [{ hook: 'INPUT', family: familyOf(address), match: `-d ${address} ${match}`, verdict: 'DROP' }];
+  }
+  const sharing = neighbours.filter((other) => other.protocol === protocol && other.port === port);
+  // A socket on `::` takes IPv4 too, unless it is IPv6-only, which shows only when another holds the IPv4 side.
+  const alone = address === '0.0.0.0' || sharing.some((other) => familyOf(other.address) === 4);
+  return (alone ? [familyOf(address)] : ([4, 6] as const)).map((family) => ({
+    hook: 'INPUT',
+    family,
+    match,
+    verdict: 'DROP',
+  }));
+}

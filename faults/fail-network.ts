@@ -1,0 +1,170 @@
+import * as z from 'zod';
+import { poll } from '../src/core/clock.ts';
+import { defineFault } from '../src/core/define.ts';
+import type { Duration } from '../src/core/duration.ts';
+import type { Effect, EffectContext } from '../src/core/effect.ts';
+import { options, validate } from '../src/core/validate.ts';
+import { hostSchema, resolveHost } from '../src/host/addresses.ts';
+import { runToEnd } from '../src/host/command.ts';
+import { type Daemon, describeDaemons, describeWay } from '../src/host/daemon.ts';
+import { findTargets } from '../src/host/find.ts';
+import {
+  applyFirewall,
+  cutDuration,
+  describeFirewall,
+  type Firewall,
+  familyOf,
+  planFirewall,
+  type Rule,
+  revertFirewall,
+  verifyFirewall,
+} from '../src/host/firewall.ts';
+import { type Launch, showCommand } from '../src/host/launch.ts';
+import { launchAs } from '../src/host/launch-plan.ts';
+import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
+import { type RevivalNotes, revive } from '../src/host/revive.ts';
+import {
+  lifelines,
+  neighbourDiscoveryRules,
+  operatorSession,
+  spareRules,
+  sshPorts,
+} from '../src/host/ssh.ts';
+import { isBareStart, startOrTargetSchema, type Target } from '../src/host/target.ts';
+
+interface State {
+  firewall: Firewall;
+  daemons: Daemon[];
+  starts: { launch: Launch; timeout: number }[];
+}
+
+interface Notes extends RevivalNotes {
+  /** In ticks since boot. */
+  cutAt: number;
+  /** The process of each bare start command that has been run. */
+  ran: (Identity | null)[];
+}
+
+const parameters = options({
+  bastion: hostSchema
+    .nullish()
+    .describe(
+      'the host that keeps SSH and ping; undefined for GREMLINS_BASTION_HOST or your SSH client, null for none',
+    ),
+  duration: cutDuration,
+  restartDaemons: z
+    .array(startOrTargetSchema)
+    .optional()
+    .describe('targets to start afterwards if they died, and { start, user } commands to run afterwards'),
+});
+
+const effect: Effect<z.output<typeof parameters>, State, Notes> = {
+  kind: 'fail-network',
+  namespaces: ['net', 'pid'],
+
+  async prepare({ bastion, duration, restartDaemons = [] }, ctx) {
+    const host = bastion === undefined ? defaultBastion() : bastion;
+    const addresses = host === null ? [] : await resolveHost(host);
+    const ports = host === null ? [] : await sshPorts();
+    const paths = addresses.flatMap((peer) => ports.map((port) => ({ peer, port })));
+    const rules: Rule[] = [
+      { hook: 'INPUT', match: '-i lo', verdict: 'RETURN' },
+      { hook: 'OUTPUT', match: '-o lo', verdict: 'RETURN' },
+      ...neighbourDiscoveryRules(),
+      ...spareRules([...paths, ...(host === null ? ctx.spared : lifelines(ctx.spared))]),
+      ...addresses.flatMap(pingRules),
+      { hook: 'INPUT', match: '', verdict: 'DROP' },
+      { hook: 'OUTPUT', match: '', verdict: 'DROP' },
+    ];
+    const firewall = planFirewall(ctx.id, rules, duration);
+
+    const targets = restartDaemons.filter((entry) => !isBareStart(entry));
+    const daemons = await describeDaemons(await findTargets(targets, ctx), true);
+    const starts: State['starts'] = [];
+    for (const { start, user, startTimeout = 60 } of restartDaemons.filter(isBareStart)) {
+      const launch = await launchAs(start as string[], user);
+      starts.push({ launch: { ...launch, output: ['/dev/null', '/dev/null'] }, timeout: startTimeout });
+    }
+    const spared =
+      host === null
+        ? 'with no bastion'
+        : `but for ping and SSH on port ${ports.join(', ')} from ${addresses.join(', ')}`;
+    return {
+      state: { firewall, daemons, starts },
+      summary: `cut the network, ${spared}`,
+      hits: [{ label: 'the network' }],
+      details: [
+        ...describeFirewall(firewall),
+        ...daemons.map((daemon) => `afterwards, if it has died: ${describeWay(daemon)}`),
+        ...starts.map(({ launch }) => `afterwards run: ${showCommand(launch.command)}`),
+      ],
+      duration,
+    };
+  },
+
+  apply({ firewall }, ctx) {
+    ctx.note({ cutAt: ticksSinceBoot() });
+    return applyFirewall(firewall);
+  },
+
+  verify: ({ firewall }) => verifyFirewall(firewall),
+
+  async revert({ firewall, daemons, starts }, ctx) {
+    const measures = await revertFirewall(firewall);
+    if (ctx.notes.cutAt === undefined) return measures;
+    const dead = daemons.filter(({ leader }) => !isAlive(leader));
+    if (dead.length > 0) await revive(dead, ctx.notes.cutAt, ctx);
+    for (const [index, start] of starts.entries()) await runOnce(start, index, ctx);
+    return dead.length > 0 ? { ...measures, restarted: dead.length } : measures;
+  },
+};
+
+export const failNetwork = defineFault({
+  name: 'failNetwork',
+  summary: 'Cut everything but loopback, and SSH and ping with the bastion.',
+  parameters,
+  positional: (bastion: string | null | undefined, duration: Duration, restartDaemons?: Target[]) => ({
+    bastion,
+    duration,
+    restartDaemons,
+  }),
+  effect,
+});
+
+function defaultBastion(): string {
+  const { GREMLINS_BASTION_HOST: host } = process.env;
+  const found = host ? validate('GREMLINS_BASTION_HOST', hostSchema, host) : operatorSession()?.peer;
+  if (found) return found;
+  throw new Error(
+    'failNetwork has no bastion, and would lock you out. Name the host that you log in from, as its first ' +
+      'argument or in GREMLINS_BASTION_HOST, or pass null to cut SSH too',
+  );
+}
+
+function pingRules(address: string): Rule[] {
+  const family = familyOf(address);
+  const protocol = family === 6 ? 'ipv6-icmp' : 'icmp';
+  return [
+    { hook: 'INPUT', family, match: `-s ${address} -p ${protocol}`, verdict: 'RETURN' },
+    { hook: 'OUTPUT', family, match: `-d ${address} -p ${protocol}`, verdict: 'RETURN' },
+  ];
+}
+
+/** A command that a dead owner began is waited for. Only one that is known to have failed is run again. */
+async function runOnce(
+  { launch, timeout }: State['starts'][number],
+  index: number,
+  ctx: EffectContext<State, Notes>,
+): Promise<void> {
+  const note = (identity: Identity | null): void =>
+    ctx.note({ ran: [...(ctx.notes.ran ?? []).slice(0, index), identity] });
+  const earlier = ctx.notes.ran?.[index];
+  if (earlier) {
+    await poll(() => !isAlive(earlier), timeout);
+    return;
+  }
+  await runToEnd(launch, timeout, ctx.id, note).catch((error: unknown) => {
+    note(null);
+    throw error;
+  });
+}

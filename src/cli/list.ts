@@ -1,0 +1,84 @@
+import type { Command } from 'commander';
+import type * as z from 'zod';
+import { usage } from '../core/define.ts';
+import { blueprintOf } from '../core/fault.ts';
+import { show } from '../core/validate.ts';
+import { metafaults, triggers } from '../index.ts';
+import { builtins } from '../run/builtins.ts';
+import { moduleOption } from './inject.ts';
+import { builtinProfiles, exportedFaults, loadModules, type Module } from './modules.ts';
+import { print, table } from './output.ts';
+
+export function declareList(program: Command): void {
+  program
+    .command('list')
+    .description('show the built-ins with their parameters, and what the loaded modules export')
+    .addOption(moduleOption())
+    .action(async ({ importModule = [] }: { importModule?: string[] }) => {
+      const modules = await loadModules(importModule);
+      print(
+        'Faults',
+        ...[...builtins().values()].flatMap(({ definition }) => {
+          const parameters = Object.entries<z.ZodType>(definition.parameters.shape).map(([name, schema]) => [
+            name,
+            schema.description ?? '',
+          ]);
+          return [`  ${usage(definition)}`, `    ${definition.summary}`, ...table(parameters, '      ')];
+        }),
+        ...['', 'Metafaults', ...signatures('metafaults', metafaults)],
+        ...['', 'Triggers', ...signatures('triggers', triggers)],
+        ...[
+          '',
+          'Profiles (run one with -p NAME, list its faults with -m NAME)',
+          `  ${builtinProfiles().join(', ')}`,
+        ],
+        ...modules.flatMap((module) => [
+          '',
+          `Module ${module.name} (${module.source})`,
+          ...describeExports(module),
+        ]),
+      );
+    });
+}
+
+/** The build keeps parameters' names, so a function's own text gives them. */
+function signatures(prefix: string, functions: object): string[] {
+  return Object.entries(functions)
+    .filter(([name]) => !name.includes('_'))
+    .map(([name, value]) => {
+      const parameters = String(value).match(/\((.*?)\) *(\{|=>)/s)?.[1] ?? '';
+      return `  ${prefix}.${name}(${parameters
+        .replace(/(?<=[a-z])\d+\b/g, '')
+        .replace(/ = (\{\}|[^,}]+)/g, '?')
+        .replace(/\s+/g, ' ')})`;
+    });
+}
+
+function describeExports(module: Module): string[] {
+  const faults = exportedFaults([module]);
+  const rows = Object.entries(module.exports).map(([key, value]) => {
+    const name = `${module.name}.${key}`;
+    const fault = faults.get(name);
+    if (fault) {
+      const blueprint = blueprintOf(fault);
+      const { builtin } = blueprint ?? {};
+      return [
+        name,
+        'fault',
+        builtin
+          ? `${builtin.name} ${JSON.stringify(builtin.parameters)}`
+          : (blueprint?.name ?? 'your own function'),
+      ];
+    }
+    const list: unknown[] = [value].flat();
+    const isProfile = list.length > 0 && list.every((each) => typeof each === 'function');
+    return isProfile
+      ? [
+          name,
+          'profile',
+          list.map((each) => blueprintOf(each as never)?.name ?? 'your own trigger').join(', '),
+        ]
+      : [name, 'value', show(value)];
+  });
+  return rows.length > 0 ? table(rows, '  ') : ['  exports nothing'];
+}

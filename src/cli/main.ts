@@ -1,0 +1,58 @@
+import { Command, CommanderError } from 'commander';
+import { InputError, messageOf } from '../core/errors.ts';
+import { takeOwnName } from '../host/self.ts';
+import { VERSION } from '../package.ts';
+import { declareDemo } from './demo.ts';
+import { declareDisrupt } from './disrupt.ts';
+import { declareDoctor } from './doctor.ts';
+import { declareExplore } from './explore.ts';
+import { declareHeal } from './heal.ts';
+import { declareInject } from './inject.ts';
+import { declareList } from './list.ts';
+import { openLog } from './output.ts';
+import { declareProxy } from './proxy.ts';
+import { declareReplay } from './replay.ts';
+import { declareReport } from './report.ts';
+import { declareShrink } from './shrink.ts';
+import { declareStatus } from './status.ts';
+
+/** Each sets `process.exitCode` or throws. One that needs a large library imports it inside its action. */
+const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] = [
+  declareInject,
+  declareList,
+  declareStatus,
+  declareHeal,
+  declareDoctor,
+  declareDemo,
+  declareReplay,
+  declareShrink,
+  declareReport,
+  declareDisrupt,
+  declareProxy,
+  declareExplore,
+];
+
+export async function main(values: string[]): Promise<void> {
+  takeOwnName();
+  // As in `gremlins list | head -1`.
+  process.stdout.on('error', () => {});
+  const split = values.indexOf('--');
+  const program = new Command('gremlins')
+    .description('Fault injection for Linux test clusters. Every fault ends, and only the target is hit.')
+    .version(VERSION)
+    .enablePositionalOptions()
+    .exitOverride();
+  for (const declare of COMMANDS) declare(program, split < 0 ? undefined : values.slice(split + 1));
+  try {
+    await program.parseAsync(split < 0 ? values : values.slice(0, split), { from: 'user' });
+  } catch (error) {
+    if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
+    else {
+      const log = openLog({ format: program.opts().logFormat, timed: false });
+      for (const line of messageOf(error).split('\n')) log.error(line);
+      process.exitCode = error instanceof InputError ? 2 : 1;
+    }
+  }
+  // A user's module may have left a timer or a socket open.
+  process.stdout.write('', () => process.exit());
+}

@@ -1,0 +1,137 @@
+import { closeSync, ftruncateSync, openSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { InputError, messageOf } from '../core/errors.ts';
+import type { RunEvent } from '../core/events.ts';
+import { liveRuns } from '../healing/control.ts';
+import { VERSION } from '../package.ts';
+
+export const TRACE_FORMAT = 'gremlins-trace';
+export const TRACE_VERSION = 1;
+
+/** The first line of a trace. */
+export interface TraceHeader {
+  format: typeof TRACE_FORMAT;
+  version: number;
+  gremlins: string;
+  run: string;
+  host: string;
+  seed: number;
+  /** The wall-clock time of `at: 0`. */
+  startedAt: string;
+  /** The loaded modules: absolute paths, or built-in and package names. */
+  modules: string[];
+  /** Counts the files of a run whose trace outgrew one. */
+  part: number;
+}
+
+/** What the traces in the state folder may take. A file that the user names has no limit. */
+export const TRACE_LIMITS = { fileBytes: 64 * 2 ** 20, folderBytes: 256 * 2 ** 20, files: 200 };
+
+export interface TraceOptions {
+  folder: string;
+  file?: string;
+  header: Pick<TraceHeader, 'run' | 'seed' | 'modules'>;
+  warn(message: string): void;
+  limits?: typeof TRACE_LIMITS;
+}
+
+/** Writes each event as it happens, so that a trace is whole up to a SIGKILL. */
+export class TraceWriter {
+  path = '';
+  readonly #options: TraceOptions;
+  readonly #limits: typeof TRACE_LIMITS;
+  readonly #header: TraceHeader;
+  #descriptor = -1;
+  #size = 0;
+  #failing = false;
+
+  constructor(options: TraceOptions) {
+    this.#options = options;
+    this.#limits = options.limits ?? TRACE_LIMITS;
+    const startedAt = new Date().toISOString();
+    this.#header = {
+      format: TRACE_FORMAT,
+      version: TRACE_VERSION,
+      gremlins: VERSION,
+      host: hostname(),
+      startedAt,
+      ...options.header,
+      part: 0,
+    };
+    try {
+      this.#openNext();
+    } catch (error) {
+      throw new InputError(
+        `cannot write the trace: ${messageOf(error)}. Give --trace a path that can be written`,
+      );
+    }
+  }
+
+  /** Never throws: a full disk may be the fault itself, and must not stop its undo. */
+  write(event: RunEvent): void {
+    try {
+      if (!this.#options.file && this.#size >= this.#limits.fileBytes) this.#openNext();
+      this.#append(event);
+      this.#failing = false;
+    } catch (error) {
+      if (!this.#failing) this.#options.warn(`events are missing from the trace: ${messageOf(error)}`);
+      this.#failing = true;
+    }
+  }
+
+  close(): void {
+    closeSync(this.#descriptor);
+  }
+
+  #append(value: object): void {
+    const line = Buffer.from(`${JSON.stringify(value)}\n`);
+    try {
+      writeFileSync(this.#descriptor, line);
+    } catch (error) {
+      // Half a line would make all that follows unreadable.
+      ftruncateSync(this.#descriptor, this.#size);
+      throw error;
+    }
+    this.#size += line.length;
+  }
+
+  #openNext(): void {
+    const { folder, file } = this.#options;
+    const header = this.#header;
+    const part = header.part + 1;
+    const time = header.startedAt.replace(/[-:]|\.\d+/g, '');
+    const path = file ?? join(folder, 'traces', `${time}-${header.run}${part > 1 ? `-${part}` : ''}.jsonl`);
+    if (!file) prune(folder, this.#limits);
+    writeFileSync(path, '', { mode: 0o600 });
+    const descriptor = openSync(path, 'a');
+    if (this.#descriptor >= 0) closeSync(this.#descriptor);
+    this.#descriptor = descriptor;
+    this.path = path;
+    this.#size = 0;
+    header.part = part;
+    this.#append(header);
+  }
+}
+
+/** Removes the oldest traces, but not one that is being written, to make room for one more. */
+function prune(folder: string, limits: typeof TRACE_LIMITS): void {
+  const live = new Set(liveRuns(folder).map(({ id }) => id));
+  const traces = readdirSync(join(folder, 'traces'))
+    .map((name) => {
+      const path = join(folder, 'traces', name);
+      const { size, mtimeMs } = statSync(path, { throwIfNoEntry: false }) ?? { size: 0, mtimeMs: 0 };
+      return { path, size, mtimeMs, run: name.match(/^\d{8}T\d{6}Z-(\w+)(-\d+)?\.jsonl$/)?.[1] };
+    })
+    .sort((a, b) => b.mtimeMs - a.mtimeMs);
+  let bytes = limits.fileBytes;
+  let files = 1;
+  for (const { path, size, run } of traces) {
+    if (run === undefined) continue;
+    const inUse = live.delete(run);
+    if (inUse || (bytes + size <= limits.folderBytes && files < limits.files)) {
+      bytes += size;
+      files++;
+    } else rmSync(path, { force: true });
+  }
+}

@@ -1,0 +1,3 @@
+export { Periodic } from './periodic.ts';
+export * from './probe.ts';
+export * from './proxy.ts';

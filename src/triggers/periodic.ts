@@ -1,0 +1,22 @@
+import * as z from 'zod';
+import type { Fault, Trigger } from '../core/context.ts';
+import { type Duration, formatDuration, period as periodSchema } from '../core/duration.ts';
+import { faultSchema } from '../core/fault.ts';
+import { fire, makeTrigger } from '../core/trigger.ts';
+import { validate } from '../core/validate.ts';
+
+/** Sleeps, runs the fault to its end, and repeats. */
+export function Periodic(period: Duration, fault: Fault): Trigger {
+  const schema = z.object({ period: periodSchema, fault: faultSchema });
+  const seconds = validate('triggers.Periodic', schema, { period, fault }).period;
+  return makeTrigger({
+    name: 'Periodic',
+    parts: [{ fault, note: `after every ${formatDuration(seconds)} of quiet` }],
+    async body(ctx) {
+      for (;;) {
+        await ctx.clock.sleep(seconds, ctx.signal);
+        await fire(ctx, fault);
+      }
+    },
+  });
+}
