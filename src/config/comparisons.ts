@@ -1,0 +1,71 @@
+import { isDeepStrictEqual } from 'node:util';
+import * as z from 'zod';
+import { parsed } from '../core/validate.ts';
+
+/** What a value must be like. Every key that is given must hold. */
+export interface Comparison {
+  equals?: unknown;
+  in?: readonly unknown[];
+  contains?: unknown;
+  above?: number;
+  below?: number;
+  atLeast?: number;
+  atMost?: number;
+  exists?: boolean;
+}
+
+/** Also takes a number in quotes. */
+export const anyNumber = parsed<number | string, number>('a number', (value) =>
+  Number.isFinite(numberOf(value)) ? numberOf(value) : undefined,
+).meta({ type: ['number', 'string'] });
+
+export const boundsShape = {
+  above: anyNumber.optional(),
+  below: anyNumber.optional(),
+  atLeast: anyNumber.optional(),
+  atMost: anyNumber.optional(),
+};
+
+export const comparisonShape = {
+  equals: z.unknown().optional().describe('The value is this. A number also equals its digits as text'),
+  in: z.array(z.unknown()).optional().describe('The value is one of these'),
+  contains: z.unknown().optional().describe('The value is a text or a list that holds this'),
+  ...boundsShape,
+  exists: z.boolean().optional().describe('Whether there is such a value at all'),
+};
+
+export function compare(comparison: Comparison): (value: unknown) => boolean {
+  const { equals, in: among, contains, above, below, atLeast, atMost, exists } = comparison;
+  const tests: ((value: unknown) => boolean)[] = [];
+  if (equals !== undefined) tests.push((value) => same(value, equals));
+  if (among) tests.push((value) => among.some((each) => same(value, each)));
+  if (contains !== undefined) {
+    tests.push((value) =>
+      Array.isArray(value)
+        ? value.some((each) => same(each, contains))
+        : typeof value === 'string' && value.includes(String(contains)),
+    );
+  }
+  if (above !== undefined) tests.push((value) => numberOf(value) > above);
+  if (below !== undefined) tests.push((value) => numberOf(value) < below);
+  if (atLeast !== undefined) tests.push((value) => numberOf(value) >= atLeast);
+  if (atMost !== undefined) tests.push((value) => numberOf(value) <= atMost);
+  if (exists !== undefined) tests.push((value) => (value !== undefined) === exists);
+  const [only] = tests;
+  return only && tests.length === 1 ? only : (value) => tests.every((test) => test(value));
+}
+
+/** Headers, RESP and 64-bit protobuf fields carry numbers as text, and YAML users quote at will. */
+function same(value: unknown, wanted: unknown): boolean {
+  if (value === wanted) return true;
+  if (typeof value === 'object' || typeof wanted === 'object') return isDeepStrictEqual(value, wanted);
+  return value !== undefined && typeof value !== typeof wanted && String(value) === String(wanted);
+}
+
+/** NaN, which fails every comparison, for what is no number. */
+export function numberOf(value: unknown): number {
+  if (typeof value === 'number') return value;
+  return typeof value === 'bigint' || (typeof value === 'string' && value.trim())
+    ? Number(value)
+    : Number.NaN;
+}
