@@ -56,6 +56,7 @@ export async function launchAs(given: string[], user?: string | number): Promise
     environment: Object.entries(environment).map(([name, value]) => `${name}=${value}`),
     directory: process.cwd(),
     wrappers,
+    cgroups: outsideOwnUnit(),
   };
 }
 
@@ -118,6 +119,14 @@ function otherCgroups(pid: number): string[] {
   return cgroupsOf(pid)
     .filter(({ folder, mount }) => !own.has(folder) && isWritable(`${mount}/cgroup.procs`))
     .map(({ folder }) => folder);
+}
+
+/** Stopping a unit kills its whole cgroup, and a user's command may start a daemon that must outlive gremlins. */
+function outsideOwnUnit(): string[] {
+  if (!process.env.INVOCATION_ID) return [];
+  return cgroupsOf(process.pid)
+    .filter(({ folder, mount }) => folder.endsWith('.service') && isWritable(`${mount}/cgroup.procs`))
+    .map(({ mount }) => `${mount}/started-by-gremlins`);
 }
 
 function isWritable(file: string): boolean {

@@ -13,9 +13,9 @@ export function fullUnitName(unit: string): string {
 
 /** The units that a process is in, outermost first. */
 export function unitsOf(pid: number): string[] {
-  const groups = readProcFile(pid, 'cgroup');
-  const path = groups.match(/^\d+:name=systemd:(.*)$/m)?.[1] ?? groups.match(/^0::(.*)$/m)?.[1] ?? '';
-  return path.split('/').filter((part) => /\.(service|scope|slice)$/.test(part));
+  const paths = readProcFile(pid, 'cgroup').matchAll(/^\d+:(?:name=systemd)?:(.*)$/gm);
+  const parts = new Set([...paths].flatMap(([, path = '']) => path.split('/')));
+  return [...parts].filter((part) => /\.(service|scope|slice)$/.test(part));
 }
 
 export async function showUnit(
