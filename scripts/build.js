@@ -19,6 +19,7 @@ const { metafile } = await build({
     cli: 'src/cli/main.ts',
     index: 'src/index.ts',
     grpc: 'src/grpc/index.ts',
+    'demo-store': 'src/demo/store.ts',
     ...Object.fromEntries(profiles),
   },
   outdir: 'dist',
