@@ -1,1 +1,2 @@
-export {};
+export type { Partition } from './shapes.ts';
+export * as partitions from './shapes.ts';
