@@ -28,7 +28,7 @@ export interface Session extends SessionOptions {
   limit?: number;
 }
 
-const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
+export const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
 
 export function withSessionOptions(command: Command): Command {
   return command

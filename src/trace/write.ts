@@ -23,6 +23,12 @@ export interface TraceHeader {
   modules: string[];
   /** Counts the files of a run whose trace outgrew one. */
   part: number;
+  /** The folder in which the run's relative paths and commands were meant. */
+  directory?: string;
+  /** `explore` for a schedule of messages. A run of faults has none. */
+  kind?: string;
+  /** In the result of `shrink`: the faults that it began with, and how often the result `failed` again. */
+  shrunk?: { from: number; trials: number; failed: number; of: number };
 }
 
 /** What the traces in the state folder may take. A file that the user names has no limit. */
@@ -31,7 +37,7 @@ export const TRACE_LIMITS = { fileBytes: 64 * 2 ** 20, folderBytes: 256 * 2 ** 2
 export interface TraceOptions {
   folder: string;
   file?: string;
-  header: Pick<TraceHeader, 'run' | 'seed' | 'modules'>;
+  header: Pick<TraceHeader, 'run' | 'seed' | 'modules' | 'directory' | 'kind'>;
   warn(message: string): void;
   limits?: typeof TRACE_LIMITS;
 }

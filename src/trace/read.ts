@@ -1,0 +1,133 @@
+import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { codeOf, InputError, messageOf } from '../core/errors.ts';
+import type { RunEvent } from '../core/events.ts';
+import { show } from '../core/validate.ts';
+import { problemWithEvent, problemWithHeader } from './shapes.ts';
+import { TRACE_FORMAT, TRACE_VERSION, type TraceHeader } from './write.ts';
+
+const LONGEST_LINE = 16 * 2 ** 20;
+
+export interface Entry {
+  event: RunEvent;
+  /** `FILE:LINE`, for messages. */
+  place: string;
+}
+
+/** The first line of a trace. Fields that this file does not know are kept. */
+export function readHeader(file: string): TraceHeader {
+  for (const { text, number } of linesOf(file)) {
+    const header = parse(text) as Partial<TraceHeader> | undefined;
+    const refuse = (problem: string): InputError => new InputError(`${file}:${number}: ${problem}`);
+    if (header?.format !== TRACE_FORMAT) {
+      throw refuse(
+        `this is not a gremlins trace: expected a header with "format":"${TRACE_FORMAT}", got ${show(text)}`,
+      );
+    }
+    if (typeof header.version === 'number' && header.version > TRACE_VERSION) {
+      throw refuse(
+        `this trace has version ${header.version}, and this gremlins reads up to ${TRACE_VERSION}. Upgrade gremlins`,
+      );
+    }
+    const problem = problemWithHeader(header);
+    if (problem) throw refuse(`the header is damaged: ${problem}`);
+    return header as TraceHeader;
+  }
+  throw new InputError(`${file}:1: this is not a gremlins trace: the file is empty`);
+}
+
+/** A run's events, one at a time, through all the parts of its trace that lie beside `file`. */
+export function* readEvents(file: string, warn: (message: string) => void = () => {}): Generator<Entry> {
+  let expected = 1;
+  for (const { path, part } of partsOf(file)) {
+    if (part > expected) warn(`${path} is part ${part} of its run, and part ${part - 1} is missing`);
+    expected = part + 1;
+    yield* eventsOf(path, warn);
+  }
+}
+
+function* eventsOf(file: string, warn: (message: string) => void): Generator<Entry> {
+  let torn: { place: string; text: string } | undefined;
+  let pastHeader = false;
+  for (const { text, number } of linesOf(file)) {
+    if (torn) throw damaged(torn.place, `expected JSON, got ${show(torn.text)}`);
+    if (!pastHeader) {
+      pastHeader = true;
+      continue;
+    }
+    const place = `${file}:${number}`;
+    const event = parse(text);
+    if (event === undefined) {
+      torn = { place, text };
+      continue;
+    }
+    const problem = problemWithEvent(event);
+    if (problem) throw damaged(place, problem);
+    yield { event: event as RunEvent, place };
+  }
+  if (torn) warn(`${torn.place}: the last line is torn, and was left out`);
+}
+
+function partsOf(file: string): { path: string; part: number }[] {
+  const { run, part } = readHeader(file);
+  const stemOf = (name: string): string | undefined => name.match(/^(\d{8}T\d{6}Z-\w+)(-\d+)?\.jsonl$/)?.[1];
+  const stem = stemOf(basename(file));
+  if (!stem) return [{ path: file, part }];
+  return readdirSync(dirname(file))
+    .filter((name) => stemOf(name) === stem)
+    .map((name) => join(dirname(file), name))
+    .map((path) => ({ path, header: readHeader(path) }))
+    .filter(({ header }) => header.run === run)
+    .map(({ path, header }) => ({ path, part: header.part }))
+    .sort((a, b) => a.part - b.part);
+}
+
+/** The lines that are not blank. */
+function* linesOf(file: string): Generator<{ text: string; number: number }> {
+  const descriptor = open(file);
+  try {
+    const decoder = new TextDecoder();
+    const buffer = Buffer.alloc(2 ** 16);
+    let rest = '';
+    let number = 0;
+    for (let size = 1; size > 0; ) {
+      size = readSync(descriptor, buffer);
+      const lines = decoder.decode(buffer.subarray(0, size), { stream: size > 0 }).split('\n');
+      lines[0] = rest + lines[0];
+      rest = size > 0 ? (lines.pop() as string) : '';
+      for (const text of lines) {
+        number++;
+        if (/\S/.test(text)) yield { text, number };
+      }
+      if (rest.length > LONGEST_LINE)
+        throw new InputError(`${file}:${number + 1}: this line is over 16 MiB, which no gremlins trace has`);
+    }
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+function open(file: string): number {
+  try {
+    // A pipe could not be read twice, and opening one may wait for ever.
+    if (statSync(file).isFile()) return openSync(file, 'r');
+  } catch (error) {
+    const cause = { ENOENT: 'there is no such file', EACCES: 'permission denied. Try sudo' }[
+      `${codeOf(error)}`
+    ];
+    throw new InputError(`cannot read the trace ${file}: ${cause ?? messageOf(error)}`);
+  }
+  throw new InputError(`cannot read the trace ${file}: it is not a regular file`);
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+function damaged(place: string, problem: string): InputError {
+  return new InputError(`${place}: this line of the trace is damaged: ${problem}. Mend it or remove it`);
+}
