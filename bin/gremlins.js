@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from '../dist/cli.js';
+const { bundle, saveCodeCache } = require('../dist/load.cjs');
 
-await main(process.argv.slice(2));
+bundle().commandLine().main(process.argv.slice(2), saveCodeCache);

@@ -1,46 +1,89 @@
-// Bundles the package into dist/. The libraries that every start needs are bundled, as loading them file
-// by file takes twice as long. All others stay dependencies, which are imported where they are needed.
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+// Builds dist/. The libraries that every start needs are bundled, as loading them file by file takes twice
+// as long. All others stay dependencies, which are loaded where they are needed.
+import { hash } from 'node:crypto';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 
 const BUNDLED = ['commander', 'execa', 'pure-rand', 'zod'];
 
 process.chdir(join(import.meta.dirname, '..'));
-const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
-const profiles = readdirSync('profiles').map((file) => [
-  `profiles/${basename(file, '.ts')}`,
-  `profiles/${file}`,
-]);
-
-for (const part of ['chunks', 'profiles']) rmSync(`dist/${part}`, { recursive: true, force: true });
-const { metafile } = await build({
-  entryPoints: {
-    cli: 'src/cli/main.ts',
-    index: 'src/index.ts',
-    grpc: 'src/grpc/index.ts',
-    'demo-store': 'src/demo/store.ts',
-    ...Object.fromEntries(profiles),
-  },
-  outdir: 'dist',
-  chunkNames: 'chunks/[name]-[hash]',
+const { dependencies, version } = JSON.parse(readFileSync('package.json', 'utf8'));
+const common = {
   bundle: true,
-  splitting: true,
-  format: 'esm',
   platform: 'node',
   target: 'node20.19',
   external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
-  // The bundled CommonJS libraries call `require`.
-  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
   metafile: true,
   logLevel: 'warning',
-});
+};
 
-const libraries = new Set(
-  Object.keys(metafile.inputs).flatMap((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
-);
-const notices = [...libraries].sort().map((folder) => {
-  const licence = readdirSync(folder).find((file) => /^licen[cs]e/i.test(file));
-  return `## ${folder.replace(/^.*node_modules\//, '')}\n\n${readFileSync(join(folder, licence), 'utf8')}`;
+mkdirSync('dist/profiles', { recursive: true });
+for (const name of readdirSync('dist', { recursive: true })) {
+  if (/\.(c?js|cache)$/.test(name)) rmSync(join('dist', name));
+}
+
+// The command, the library and the profiles are one script, which src/load.ts runs.
+const main = await build({
+  ...common,
+  entryPoints: ['src/bundle.ts'],
+  outfile: 'dist/bundle.cjs',
+  format: 'cjs',
+  // A cached script cannot call `import()`, so those become `require`.
+  supported: { 'dynamic-import': false },
+  define: { 'import.meta.dirname': '__dirname' },
+  banner: { js: '(function (module, require, __dirname) { "use strict";' },
+  footer: { js: '})' },
 });
-writeFileSync('dist/THIRD-PARTY-LICENSES.md', `# Bundled libraries\n\n${notices.join('\n')}`);
+await build({
+  ...common,
+  entryPoints: ['src/load.ts'],
+  outfile: 'dist/load.cjs',
+  define: {
+    BUNDLE_HASH: JSON.stringify(hash('sha256', version + readFileSync('dist/bundle.cjs')).slice(0, 12)),
+  },
+});
+await writeFacade('src/index.ts', 'dist/index.js', './load.cjs', 'library()');
+for (const name of readdirSync('profiles').map((file) => basename(file, '.ts'))) {
+  await writeFacade(`profiles/${name}.ts`, `dist/profiles/${name}.js`, '../load.cjs', `profile('${name}')`);
+}
+
+// These run in other processes, which load none of the above.
+const apart = await build({
+  ...common,
+  entryPoints: { grpc: 'src/grpc/index.ts', 'demo-store': 'src/demo/store.ts' },
+  outdir: 'dist',
+  chunkNames: 'chunks/[name]-[hash]',
+  splitting: true,
+  format: 'esm',
+  // Bundled CommonJS libraries call `require`.
+  banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
+});
+writeLicences([main, apart].flatMap(({ metafile }) => Object.keys(metafile.inputs)));
+
+/** An ES module with the exports of `source`, taken from the bundle. */
+async function writeFacade(source, file, loader, part) {
+  const { metafile } = await build({
+    ...common,
+    entryPoints: [source],
+    format: 'esm',
+    packages: 'external',
+    write: false,
+  });
+  const names = Object.values(metafile.outputs)[0].exports.join(', ');
+  writeFileSync(
+    file,
+    `import { bundle } from '${loader}';\n\nexport const { ${names} } = bundle().${part};\n`,
+  );
+}
+
+function writeLicences(inputs) {
+  const libraries = new Set(
+    inputs.flatMap((file) => file.match(/^.*node_modules\/(@[^/]+\/)?[^/]+/)?.[0] ?? []),
+  );
+  const notices = [...libraries].sort().map((folder) => {
+    const licence = readdirSync(folder).find((file) => /^licen[cs]e/i.test(file));
+    return `## ${folder.replace(/^.*node_modules\//, '')}\n\n${readFileSync(join(folder, licence), 'utf8')}`;
+  });
+  writeFileSync('dist/THIRD-PARTY-LICENSES.md', `# Bundled libraries\n\n${notices.join('\n')}`);
+}

@@ -1,10 +1,7 @@
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
+import manifest from '../package.json' with { type: 'json' };
 
-const load = createRequire(import.meta.url);
-const manifest = load.resolve('gremlins-chaos/package.json');
-
-/** Where this copy of gremlins is installed. */
-export const PACKAGE_ROOT: string = dirname(manifest);
+/** Where this copy of gremlins is installed. Both src/ and dist/ lie directly in it. */
+export const PACKAGE_ROOT: string = join(import.meta.dirname, '..');
 export const COMMAND: string = join(PACKAGE_ROOT, 'bin/gremlins.js');
-export const VERSION: string = load(manifest).version;
+export const VERSION: string = manifest.version;

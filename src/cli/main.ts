@@ -32,7 +32,8 @@ const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] =
   declareExplore,
 ];
 
-export async function main(values: string[]): Promise<void> {
+/** `afterRun` is called once faults have been run, and all went well. */
+export async function main(values: string[], afterRun: () => void): Promise<void> {
   takeOwnName();
   // As in `gremlins list | head -1`.
   process.stdout.on('error', () => {});
@@ -45,6 +46,8 @@ export async function main(values: string[]): Promise<void> {
   for (const declare of COMMANDS) declare(program, split < 0 ? undefined : values.slice(split + 1));
   try {
     await program.parseAsync(split < 0 ? values : values.slice(0, split), { from: 'user' });
+    const { fault, profile, dryRun } = program.opts();
+    if ((fault || profile) && !dryRun && !process.exitCode) afterRun();
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
     else {

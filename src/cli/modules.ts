@@ -1,6 +1,5 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, dirname, extname, join, resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import type { Jiti } from 'jiti';
 import type { Fault } from '../core/context.ts';
 import { InputError, messageOf } from '../core/errors.ts';
@@ -118,11 +117,11 @@ function identifier(name: string): string {
 }
 
 function importProfile(name: string): Promise<Record<string, unknown>> {
-  return import(pathToFileURL(join(PROFILES, `${name}.js`)).href);
+  return import(`../../profiles/${name}.ts`);
 }
 
 async function importFile(file: string): Promise<Record<string, unknown>> {
-  // Transpiled even if Node could load it, so that `gremlins-chaos` is this instance and not a copy beside it.
+  // Node itself could not find `gremlins-chaos` from a folder with no node_modules.
   const options = { filename: file, async: true, forceTranspile: true };
   const loaded = await (await loader()).evalModule(readFileSync(file, 'utf8'), options);
   return typeof loaded === 'function' || Array.isArray(loaded)

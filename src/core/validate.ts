@@ -10,7 +10,8 @@ export function validate<Schema extends z.ZodType>(
   schema: Schema,
   value: unknown,
 ): z.output<Schema> {
-  const result = schema.safeParse(value, { reportInput: true });
+  // Most schemas are used once, so compiling them would cost more than it saves.
+  const result = schema.safeParse(value, { reportInput: true, jitless: true });
   if (result.success) return result.data;
   throw new InputError(
     result.error.issues

@@ -1,0 +1,52 @@
+// Loads the bundle through V8's code cache, which takes a third off the start of a one-shot run.
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Script } from 'node:vm';
+
+type Bundle = typeof import('./bundle.ts');
+
+/** Set by the build. V8 compares only the length of the source with a cache's. */
+declare const BUNDLE_HASH: string;
+
+const INSTANCE = Symbol.for('gremlins-chaos');
+const file = join(__dirname, 'bundle.cjs');
+// Beside the bundle, where only those who could change the code itself can write.
+const cacheFile = join(__dirname, `bundle-${BUNDLE_HASH}-${process.version}-${process.arch}.cache`);
+let uncached: Script | undefined;
+
+/** One to a process, so that a module that finds another copy of the package still joins the running command. */
+export function bundle(): Bundle {
+  const shared = globalThis as { [INSTANCE]?: Bundle };
+  shared[INSTANCE] ??= evaluate();
+  return shared[INSTANCE];
+}
+
+/** Call it after a run, when the functions that one needs have been compiled. */
+export function saveCodeCache(): void {
+  const draft = `${cacheFile}.${process.pid}`;
+  try {
+    if (!uncached) return;
+    writeFileSync(draft, uncached.createCachedData(), { mode: 0o644, flush: true });
+    renameSync(draft, cacheFile);
+  } catch {
+    // A read-only installation only starts more slowly.
+    rmSync(draft, { force: true });
+  }
+}
+
+function evaluate(): Bundle {
+  const cachedData = readCache();
+  const script = new Script(readFileSync(file, 'utf8'), { filename: file, cachedData });
+  if (!cachedData) uncached = script;
+  const module = { exports: {} };
+  script.runInThisContext()(module, require, __dirname);
+  return module.exports as Bundle;
+}
+
+function readCache(): Buffer | undefined {
+  try {
+    return readFileSync(cacheFile);
+  } catch {
+    return undefined;
+  }
+}
