@@ -14,7 +14,8 @@ interface State {
 }
 
 interface Notes {
-  released: boolean;
+  /** An entry that never got this far may vanish without a revert, so nobody leaves the resuming to it. */
+  holding: boolean;
 }
 
 const parameters = options({
@@ -30,11 +31,15 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     const matches = await findTargets(targets, ctx);
     const members = matches.flatMap((match) => match.members).map(identityOf);
     for (const member of members) sendSignal(member, 0);
-    // Resuming what somebody else stopped would not leave it as it was. The state is read again after the
-    // journal, as another pause may have ended in between.
-    const stopped = members.filter(isStopped);
-    const ours = stopped.length > 0 ? heldBy(ctx.others()) : new Set();
-    const foreign = stopped.find((member) => !ours.has(keyOf(member)) && isStopped(member));
+    // Resuming what somebody else stopped would not leave it as it was. Other pauses may begin and end
+    // between a look at the process and one at the journal, so one look is not enough.
+    let suspects = members;
+    for (let looks = 0; looks < 5 && suspects.length > 0; looks++) {
+      const stopped = suspects.filter(isStopped);
+      const ours = heldBy(stopped.length > 0 ? ctx.others() : []);
+      suspects = stopped.filter((member) => !ours.has(keyOf(member)));
+    }
+    const [foreign] = suspects;
     if (foreign)
       throw new Error(
         `pid ${foreign.pid} is already stopped, and not by gremlins. Resume it with: kill -CONT ${foreign.pid}`,
@@ -47,7 +52,8 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     };
   },
 
-  apply({ members }) {
+  apply({ members }, ctx) {
+    ctx.note({ holding: true });
     for (const member of members) sendSignal(member, 'SIGSTOP');
   },
 
@@ -68,12 +74,13 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   // A pause ends with its last holder, and there is no lock, since a holder may itself be stopped. So each
   // holder first says that it has let go, and looks again after resuming, for one that has come meanwhile.
   revert({ members }, ctx) {
+    if (ctx.notes.holding === undefined) return undefined;
     for (const member of members) sendSignal(member, 0);
-    ctx.note({ released: true });
+    ctx.note({ holding: false });
     const sent = new Map<Identity, NodeJS.Signals>();
     for (let changed = true; changed; ) {
       changed = false;
-      const held = heldBy(ctx.others().filter(({ notes }) => !notes.released));
+      const held = heldBy(ctx.others().filter(({ notes }) => notes.holding));
       for (const member of members.toReversed()) {
         const wanted = held.has(keyOf(member)) ? 'SIGSTOP' : 'SIGCONT';
         if (wanted === (sent.get(member) ?? 'SIGSTOP')) continue;

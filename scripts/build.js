@@ -51,7 +51,11 @@ for (const name of readdirSync('profiles').map((file) => basename(file, '.ts')))
 // These run in other processes, which load none of the above.
 const apart = await build({
   ...common,
-  entryPoints: { grpc: 'src/grpc/index.ts', 'demo-store': 'src/demo/store.ts' },
+  entryPoints: {
+    grpc: 'src/grpc/index.ts',
+    'demo-store': 'src/demo/store.ts',
+    relay: 'src/host/relay-main.ts',
+  },
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   splitting: true,

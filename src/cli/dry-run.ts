@@ -2,15 +2,20 @@ import { Scope } from '../core/scope.ts';
 import { problemsIn, type Survey } from '../core/survey.ts';
 import { existingStateFolder, stateFolderPath } from '../healing/state-folder.ts';
 import { Run } from '../run/run.ts';
+import { exportedFaults, type Module } from './modules.ts';
 import { openLog, print, printJson } from './output.ts';
 import { type SessionOptions, seedOf } from './session.ts';
 
 /** Prints what `look` finds, with no journal, trace or watchdog. Returns 1 if something could not work. */
 export async function dryRun(
-  options: SessionOptions,
+  options: SessionOptions & { modules?: Module[] },
   look: (root: Scope) => Promise<Survey[]>,
 ): Promise<number> {
-  const run = new Run(existingStateFolder() ?? stateFolderPath(), seedOf(options));
+  const run = new Run(
+    existingStateFolder() ?? stateFolderPath(),
+    seedOf(options),
+    exportedFaults(options.modules ?? []),
+  );
   run.subscribe(openLog({ format: options.logFormat, timed: false }).event);
   const surveys = await Scope.root(run, new AbortController().signal, look);
   if (options.logFormat === 'json') printJson({ seed: run.seed, faults: surveys });

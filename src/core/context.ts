@@ -32,6 +32,10 @@ export interface Context {
 export interface RunOptions {
   /** Replaces the derived path, and so the random stream. */
   path?: string;
+  /** Replaces the run's seed inside the fault, whose streams then no longer depend on where it runs. */
+  seed?: number;
+  /** A time on the clock by which every effect inside has ended, even if gremlins hangs. */
+  deadline?: number;
   /** Ends the fault, as its parent's signal does. */
   signal?: AbortSignal;
   /** Ignores the parent's signal until the parent's body has returned, so that undoing keeps its order. */
@@ -48,6 +52,8 @@ export interface RunOptions {
 export interface ControlPath {
   peer: string;
   port: number;
+  /** The port is the peer's, not this host's. */
+  outbound?: boolean;
 }
 
 /** One run, as its scopes see it. This is the core's only way to the outside. */

@@ -89,6 +89,7 @@ export async function inject<Parameters>(
   const { journal } = scope.runtime;
   const id = journal.newId();
   const plan = await prepare(scope, effect, parameters, id);
+  plan.duration = Math.max(0, Math.min(plan.duration, scope.deadline - scope.clock.now()));
   const { state, summary, hits, duration, permanent } = plan;
   scope.signal.throwIfAborted();
 

@@ -30,8 +30,10 @@ export interface Events {
     hits: Hit[];
     duration: number;
     permanent?: boolean;
+    /** Set where a conductor records a node's effect. */
+    node?: string;
   };
-  reverted: { effect: string; id: string; summary: string; measures?: Measures };
+  reverted: { effect: string; id: string; summary: string; measures?: Measures; node?: string };
   'undo-failed': { error: string };
   log: { level: Level; message: string };
   /** The last event of a run that was not killed. */

@@ -22,6 +22,9 @@ export class Scope implements Context {
   readonly signal: AbortSignal;
   readonly clock: Clock;
   readonly spared: readonly ControlPath[];
+  readonly deadline: number;
+  /** The seed, and how much of the path lies outside the scope that set it. */
+  readonly #source: { seed: number; skip: number };
   readonly #parent: Scope | undefined;
   readonly #options: RunOptions;
   readonly #extras: object | undefined;
@@ -48,6 +51,9 @@ export class Scope implements Context {
     this.signal = this.#controller.signal;
     this.clock = runtime.clock;
     this.spared = [...(parent?.spared ?? []), ...(options.spare ?? [])];
+    this.deadline = Math.min(parent?.deadline ?? Infinity, options.deadline ?? Infinity);
+    const source = parent ? parent.#source : { seed: runtime.seed, skip: 0 };
+    this.#source = options.seed === undefined ? source : { seed: options.seed, skip: path.length };
     this.#parent = parent;
     this.#options = options;
     const inherited = parent ? parent.#extras : undefined;
@@ -61,7 +67,7 @@ export class Scope implements Context {
   }
 
   get random(): Random {
-    this.#random ??= randomStream(this.runtime.seed, this.path);
+    this.#random ??= randomStream(this.#source.seed, this.path.slice(this.#source.skip));
     return this.#random;
   }
 

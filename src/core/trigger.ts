@@ -1,11 +1,12 @@
-import type { Context, Fault, Profile, RunOptions, Trigger } from './context.ts';
-import { isAbort, messageOf } from './errors.ts';
+import type { Context, Fault, Profile, RunOptions, Runtime, Trigger } from './context.ts';
+import { isAbort, messageOf, SkipError } from './errors.ts';
 import { type Blueprint, blueprintOf, withBlueprint } from './fault.ts';
 import { together } from './metafaults.ts';
 import { isTraced, type Scope } from './scope.ts';
 import { callUserCode } from './user-code.ts';
 
 const triggers = new WeakSet<object>();
+const fired = new WeakMap<Runtime, Map<() => void, Promise<unknown>>>();
 
 /** A trigger that a dry run can look inside. */
 export function makeTrigger(blueprint: Blueprint & { body: Trigger }): Trigger {
@@ -19,12 +20,33 @@ export function isTrigger(value: unknown): boolean {
 }
 
 /** Runs a fault for a trigger. A failure is logged, and the profile goes on. */
-export async function fire(ctx: Context, fault: Fault, options?: RunOptions): Promise<void> {
+export async function fire(ctx: Context, fault: Fault, options: RunOptions = {}): Promise<void> {
+  const { runtime } = ctx.scope;
+  const inFlight = fired.get(runtime) ?? new Map();
+  fired.set(runtime, inFlight);
+  const controller = new AbortController();
+  const end = (): void => controller.abort();
+  if (options.signal?.aborted) end();
+  options.signal?.addEventListener('abort', end);
   try {
-    await ctx.scope.run(fault, options);
+    const running = ctx.scope.run(fault, { ...options, signal: controller.signal });
+    inFlight.set(end, running);
+    await running;
   } catch (error) {
-    if (!isAbort(error) && !isTraced(error)) ctx.log.error(messageOf(error));
+    if (isAbort(error) || isTraced(error)) return;
+    if (error instanceof SkipError) ctx.record({ type: 'skip', reason: error.message });
+    else ctx.log.error(messageOf(error));
+  } finally {
+    inFlight.delete(end);
+    options.signal?.removeEventListener('abort', end);
   }
+}
+
+/** Ends the faults that triggers have in flight, and waits until they are undone. The triggers go on. */
+export async function endFired(runtime: Runtime): Promise<void> {
+  const inFlight = [...(fired.get(runtime) ?? [])];
+  for (const [end] of inFlight) end();
+  await Promise.allSettled(inFlight.map(([, running]) => running));
 }
 
 /** Runs every trigger until the scope aborts or all have returned. One that throws ends the others. */

@@ -51,9 +51,8 @@ export function liveRuns(folder: string): { id: string; holder: Holder }[] {
   return runFiles(folder).filter(({ holder }) => !isDead(holder));
 }
 
-export function dismissRuns(folder: string, which: 'all' | 'dead'): void {
-  for (const { file, holder } of runFiles(folder))
-    if (which === 'all' || isDead(holder)) rmSync(file, { force: true });
+export function dismissRuns(folder: string, which: (holder: Holder) => boolean): void {
+  for (const { file, holder } of runFiles(folder)) if (which(holder)) rmSync(file, { force: true });
 }
 
 export function isHalted(folder: string): boolean {

@@ -15,7 +15,7 @@ import {
   TakenOverError,
   type Unreadable,
 } from './entry.ts';
-import { isDead, isFromThisBoot } from './holder.ts';
+import { type Holder, isDead, isFromThisBoot, ownHolder } from './holder.ts';
 import { foreignNamespace, isHere, note, othersOf, revertHeld } from './reverting.ts';
 
 /** Seconds that `heal` gives a live owner to start its own undo, by the phase that it is in. */
@@ -33,6 +33,8 @@ export interface HealOptions {
   log: Logger;
   /** `orphans` takes what has a dead or overdue owner. `all` also stops every live run, and waits for them. */
   which: 'orphans' | 'all';
+  /** Lets this process's own runs go on, as a daemon that is asked to heal over its API must. */
+  keepOwnRuns?: boolean;
 }
 
 export function isOrphan({ holder, progress }: Entry): boolean {
@@ -46,7 +48,8 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   const taken = new Map<string, Promise<void>>();
   const awaited = new Map<string, string>();
   let inTurn = Promise.resolve();
-  dismissRuns(folder, which === 'all' ? 'all' : 'dead');
+  const isKept = (holder: Holder): boolean => options.keepOwnRuns === true && holder === ownHolder();
+  dismissRuns(folder, which === 'all' ? (holder) => !isKept(holder) : isDead);
   removeDeadDrafts(folder);
 
   const take = (entry: Entry): Promise<void> =>
