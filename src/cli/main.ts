@@ -32,6 +32,8 @@ const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] =
   declareExplore,
 ];
 
+const TAKE_A_COMMAND = ['disrupt', 'proxy'];
+
 /** `afterRun` is called once faults have been run, and all went well. */
 export async function main(values: string[], afterRun: () => void): Promise<void> {
   takeOwnName();
@@ -44,6 +46,10 @@ export async function main(values: string[], afterRun: () => void): Promise<void
     .enablePositionalOptions()
     .exitOverride();
   for (const declare of COMMANDS) declare(program, split < 0 ? undefined : values.slice(split + 1));
+  program.hook('preSubcommand', (_program, command) => {
+    if (split >= 0 && !TAKE_A_COMMAND.includes(command.name()))
+      throw new InputError(`gremlins ${command.name()} does not take a command after --`);
+  });
   try {
     await program.parseAsync(split < 0 ? values : values.slice(0, split), { from: 'user' });
     const { fault, profile, dryRun } = program.opts();

@@ -1,4 +1,12 @@
-import { chownSync, copyFileSync, lchownSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  chownSync,
+  copyFileSync,
+  existsSync,
+  lchownSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { randomStream } from '../../src/core/random.ts';
@@ -20,6 +28,7 @@ import {
 import { until } from '../helpers/wait.ts';
 
 enterLab(1);
+const programs = scratch();
 
 async function find(targets, seed = 1) {
   const matches = await findTargets(targetsSchema.parse(targets), { random: randomStream(seed, 'find') });
@@ -28,8 +37,8 @@ async function find(targets, seed = 1) {
 
 /** A copy of `sleep` under another name. */
 async function sleeper(t, name, argument = '600', prefix = []) {
-  const program = join(scratch(), name);
-  copyFileSync('/bin/sleep', program);
+  const program = join(programs, name);
+  if (!existsSync(program)) copyFileSync('/bin/sleep', program);
   const pid = start(t, [...prefix, program, argument]);
   await until(`${name} runs`, () => procFile(pid, 'cmdline').startsWith(program));
   return pid;
@@ -118,7 +127,6 @@ await t.test(
     t.match(stderr, /left alone: it is in another net namespace/);
     t.ok(isRunning(pid));
 
-    await sleeper(t, 'unshare');
     start(t, ['unshare', '--pid', '--fork', '--kill-child', 'sleep', '604']);
     await until('it runs', () => pidsMatching(/^sleep 604/)[0]);
     await t.rejects(find({ name: 'sleep', args: '604' }), /another namespace/);

@@ -1,0 +1,56 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import t from 'tap';
+import { faults, metafaults } from '../../dist/index.js';
+import { gremlins, journalFiles } from '../helpers/gremlins.ts';
+import { enterLab, scratch } from '../helpers/lab.ts';
+import { isRunning, isStopped, run, start } from '../helpers/processes.ts';
+import { until } from '../helpers/wait.ts';
+
+enterLab();
+const pid = start(t, ['sleep', '600']);
+const pause = (time) => faults.pauseDaemons([{ pid }], time);
+
+await t.test('in a test, a fault opens its own scope, and ends even if the body throws', async (t) => {
+  t.equal(await metafaults.during(pause(600), () => isStopped(pid))(), true);
+  await t.rejects(metafaults.during(pause(600), () => Promise.reject(new Error('red')))(), /red/);
+  await t.rejects(faults.pauseDaemons(['absent'], 1)(), /no process matches absent/);
+  await t.rejects(async () => await pause(1), /without being called/);
+  t.ok(isRunning(pid));
+  t.same(journalFiles(), []);
+  t.equal(
+    process.listenerCount('SIGUSR2') + process.listenerCount('SIGHUP'),
+    0,
+    "it takes none of the runner's signals",
+  );
+});
+
+await t.test('heal ends it, and the test hears of that', async (t) => {
+  const outcome = t.rejects(pause(600)(), /ended early by `gremlins heal`/);
+  await until('it is paused', () => isStopped(pid));
+  t.equal((await gremlins(['heal'])).exitCode, 0);
+  await outcome;
+});
+
+await t.test('it never keeps the runner alive, and ends if the runner is stuck or exits', async (t) => {
+  const script = (body) => {
+    const file = join(scratch(), 'test.mjs');
+    writeFileSync(file, `import { faults, metafaults } from '/run/checkout/dist/index.js';\n${body}`);
+    return run([process.execPath, file], { reject: false });
+  };
+  t.equal(
+    await script(
+      `await faults.killDaemons([{ pid: ${start(t, ['sleep', '630'])} }], 9, 0)(); console.log('done');`,
+    ),
+    'done',
+  );
+  await script(
+    `await metafaults.during(faults.pauseDaemons([{ pid: ${pid} }], 600), () => process.exit())();`,
+  );
+  t.ok(await until('it is resumed', () => isRunning(pid)));
+  const stuck = `() => { while (/\\) T /.test(process.getBuiltinModule('fs').readFileSync('/proc/${pid}/stat', 'utf8'))) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20); console.log('resumed'); }`;
+  t.equal(
+    await script(`await metafaults.during(faults.pauseDaemons([{ pid: ${pid} }], 0.2), ${stuck})();`),
+    'resumed',
+  );
+});
