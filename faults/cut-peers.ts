@@ -4,7 +4,7 @@ import { defineFault } from '../src/core/define.ts';
 import type { Effect } from '../src/core/effect.ts';
 import { InputError } from '../src/core/errors.ts';
 import { options } from '../src/core/validate.ts';
-import { hostSchema, resolveHost } from '../src/host/addresses.ts';
+import { directionSchema, peersSchema, resolvePeers } from '../src/host/addresses.ts';
 import {
   applyFirewall,
   cutDuration,
@@ -26,16 +26,9 @@ const DIRECTIONS = {
 } as const;
 
 const parameters = options({
-  peers: z
-    .array(hostSchema, 'expected a list of host names or addresses')
-    .min(1, 'expected at least one peer')
-    .max(1000, 'expected at most 1000 peers')
-    .describe('host names or addresses; a name stands for all its addresses, in both families'),
+  peers: peersSchema,
   duration: cutDuration,
-  direction: z
-    .enum(['both', 'in', 'out'])
-    .default('both')
-    .describe("'in' drops what the peers send, 'out' what is sent to them, 'both' (the default) both"),
+  direction: directionSchema,
   cutSsh: z.boolean().default(false).describe('cut SSH with the peers too, but for your own session'),
 });
 
@@ -43,7 +36,7 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
   kind: 'cut-peers',
   namespaces: ['net'],
 
-  async prepare({ peers, duration, direction, cutSsh }, ctx) {
+  async prepare({ peers, duration, direction = 'both', cutSsh }, ctx) {
     const { hooks, words } = DIRECTIONS[direction];
     const found = await Promise.all([...new Set(peers)].map(resolvePeer));
     const own = new Set(
@@ -54,7 +47,10 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
         throw new InputError(`faults.cutPeers: peers: ${label} is this host. List only the other hosts`);
     }
     const addresses = [...new Set(found.flatMap((peer) => peer.addresses))];
-    const rules = [
+    const rules: Rule[] = [
+      // A range may hold this host too.
+      { hook: 'INPUT', match: '-i lo', verdict: 'RETURN' },
+      { hook: 'OUTPUT', match: '-o lo', verdict: 'RETURN' },
       ...neighbourDiscoveryRules(),
       ...spareRules(lifelines(ctx.spared)),
       // A daemon has no session of its own to go by, and any peer may be the operator's way in.
@@ -85,7 +81,7 @@ export const cutPeers = defineFault({
 });
 
 async function resolvePeer(peer: string): Promise<{ label: string; addresses: string[] }> {
-  const addresses = await resolveHost(peer);
+  const addresses = await resolvePeers([peer]);
   return { label: addresses.includes(peer) ? peer : `${peer} (${addresses.join(', ')})`, addresses };
 }
 

@@ -25,22 +25,36 @@ export function declareHeal(program: Command): void {
         'drop an entry that cannot be healed, once you have undone it by hand',
       ).conflicts('orphans'),
     )
-    .action(({ orphans, forget }: { orphans?: boolean; forget?: string }) =>
-      forget ? forgetEntry(forget) : withWholeState(() => healHere(orphans ? 'orphans' : 'all')),
+    .addOption(clusterOption().conflicts(['orphans', 'forget']))
+    .action(
+      async ({ orphans, forget, cluster }: { orphans?: boolean; forget?: string; cluster?: string }) => {
+        if (cluster !== undefined) return (await import('./cluster.ts')).clusterHeal(cluster, 'heal');
+        return forget ? forgetEntry(forget) : withWholeState(() => healHere(orphans ? 'orphans' : 'all'));
+      },
     );
   program
     .command('halt')
     .description('heal, then refuse all injection, across restarts and reboots, until resume')
-    .action(() => withWholeState(halt));
+    .addOption(clusterOption())
+    .action(async ({ cluster }: { cluster?: string }) =>
+      cluster === undefined
+        ? withWholeState(halt)
+        : (await import('./cluster.ts')).clusterHeal(cluster, 'halt'),
+    );
   program
     .command('resume')
     .description('allow injection again after halt')
-    .action(() => {
-      const folder = existingStateFolder();
-      const halted = folder !== undefined && isHalted(folder);
-      if (halted) setHalted(folder, false);
-      print(halted ? 'injection is allowed again' : `injection was not halted in ${stateFolderPath()}`);
-    });
+    .addOption(clusterOption())
+    .action(async ({ cluster }: { cluster?: string }) =>
+      cluster === undefined ? resume() : (await import('./cluster.ts')).clusterResume(cluster),
+    );
+}
+
+export function clusterOption(): Option {
+  return new Option(
+    '--cluster <file>',
+    'act on the nodes that this YAML or JSON file lists, and not on this host',
+  );
 }
 
 /** Exits 3 unless `work` succeeds and no state folder that may hold faults was out of reach. */
@@ -83,6 +97,13 @@ async function halt(): Promise<boolean> {
   }
   print('injection is halted until: gremlins resume');
   return healed;
+}
+
+function resume(): void {
+  const folder = existingStateFolder();
+  const halted = folder !== undefined && isHalted(folder);
+  if (halted) setHalted(folder, false);
+  print(halted ? 'injection is allowed again' : `injection was not halted in ${stateFolderPath()}`);
 }
 
 function forgetEntry(id: string): void {

@@ -4,7 +4,7 @@ import { isHalted, lastFault, liveRuns } from '../healing/control.ts';
 import { pidOf } from '../healing/holder.ts';
 import { existingStateFolder } from '../healing/state-folder.ts';
 import { effectsInForce, type InForce } from '../healing/status.ts';
-import { withWholeState } from './heal.ts';
+import { clusterOption, withWholeState } from './heal.ts';
 import { print, printJson, table } from './output.ts';
 
 export function declareStatus(program: Command): void {
@@ -12,19 +12,21 @@ export function declareStatus(program: Command): void {
     .command('status')
     .description('show what is in force, on whom, and for how much longer')
     .option('--json', 'print an array of the effects in force')
-    .action(({ json }: { json?: boolean }) =>
-      withWholeState(() => {
-        const folder = existingStateFolder();
-        const effects = folder ? effectsInForce(folder) : [];
-        if (json) printJson(effects);
-        else
-          print(
-            ...describeEffects(effects),
-            ...(folder ? describeHost(folder) : ['no fault has taken hold yet']),
-          );
-        return true;
-      }),
+    .addOption(clusterOption())
+    .action(async ({ json, cluster }: { json?: boolean; cluster?: string }) =>
+      cluster === undefined
+        ? withWholeState(() => statusHere(json))
+        : (await import('./cluster.ts')).clusterStatus(cluster, json),
     );
+}
+
+function statusHere(json: boolean | undefined): boolean {
+  const folder = existingStateFolder();
+  const effects = folder ? effectsInForce(folder) : [];
+  if (json) printJson(effects);
+  else
+    print(...describeEffects(effects), ...(folder ? describeHost(folder) : ['no fault has taken hold yet']));
+  return true;
 }
 
 export function describeEffects(effects: InForce[]): string[] {

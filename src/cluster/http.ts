@@ -1,0 +1,85 @@
+import { Agent, request } from 'undici';
+import { codeOf, messageOf } from '../core/errors.ts';
+
+export interface Call {
+  method: 'GET' | 'POST' | 'DELETE';
+  headers?: Record<string, string>;
+  body?: object;
+  /** In seconds, for the whole exchange. */
+  timeout: number;
+  signal?: AbortSignal;
+}
+
+/** No answer came. `code` is the system's or the TLS library's, or `TIMEOUT`. */
+export class UnreachableError extends Error {
+  readonly code: string | undefined;
+
+  constructor(message: string, code: string | undefined) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export type Caller = (url: string, call: Call) => Promise<{ status: number; body: unknown }>;
+
+/** The text of PEM files. */
+type Credentials = Partial<Record<'ca' | 'cert' | 'key', string>>;
+
+/** Kept, so that one fault after another finds the connections open. */
+const callers = new Map<string, Caller>();
+
+/** Sends and receives JSON. It follows no redirect and uses no proxy, as a token goes with it. */
+export function callerFor(tls: Credentials): Caller {
+  const id = JSON.stringify(tls);
+  const caller = callers.get(id) ?? makeCaller(tls);
+  callers.set(id, caller);
+  return caller;
+}
+
+function makeCaller(tls: Credentials): Caller {
+  const dispatcher = new Agent({
+    connect: { ...tls, autoSelectFamily: true },
+    maxResponseSize: 16 * 2 ** 20,
+    headersTimeout: 0,
+  });
+  return async (url, { method, headers, body, timeout, signal }) => {
+    signal?.throwIfAborted();
+    const stop = new AbortController();
+    const abort = (): void => stop.abort();
+    const timer = setTimeout(abort, timeout * 1000);
+    signal?.addEventListener('abort', abort);
+    const exchange = async (): ReturnType<Caller> => {
+      const response = await request(url, {
+        dispatcher,
+        method,
+        headers: body ? { ...headers, 'content-type': 'application/json' } : headers,
+        body: body && JSON.stringify(body),
+        signal: stop.signal,
+      });
+      return { status: response.statusCode, body: parseJson(await response.body.text()) };
+    };
+    try {
+      // undici does not heed a signal while it connects.
+      return await new Promise((resolve, reject) => {
+        stop.signal.addEventListener('abort', reject);
+        exchange().then(resolve, reject);
+      });
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (stop.signal.aborted) throw new UnreachableError(`no answer within ${timeout}s`, 'TIMEOUT');
+      const { reason } = error as { reason?: string };
+      throw new UnreachableError(reason || messageOf(error) || `${codeOf(error)}`, codeOf(error));
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', abort);
+    }
+  };
+}
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,88 @@
+import * as z from 'zod';
+import type { Context, Fault } from '../core/context.ts';
+import { duration } from '../core/duration.ts';
+import { InputError } from '../core/errors.ts';
+import { makeFault } from '../core/fault.ts';
+import { suggest } from '../core/suggest.ts';
+import { options, show, validate, wholeNumber } from '../core/validate.ts';
+import { type Access, accessShape, nodesSchema } from './nodes.ts';
+import type { Partition } from './shapes.ts';
+
+// A cluster fault with every choice made. This is what the trace holds, and what a replay starts from.
+
+export interface RunRecord extends Access {
+  on: string[];
+  fault: string;
+  /** Decides the random choices that the fault makes on each node. */
+  seed: number;
+}
+
+export interface PartitionRecord extends Access {
+  drops: Partition;
+  duration: number;
+}
+
+export const faultNameSchema = z
+  .string("expected the name of a fault that the nodes' modules export, such as 'hbase.rs_pause'")
+  .min(1)
+  .max(200);
+
+export const dropsSchema = z.record(
+  z.string(),
+  z.array(z.string()),
+  'expected a partition: for each node, a list of those whose packets it drops',
+);
+
+export function isClusterRecord(builtin: string): boolean {
+  return builtin === 'cluster.run' || builtin === 'cluster.partition';
+}
+
+/** Rebuilds a fault from its `start` event. It contacts nobody until it is run or planned. */
+export function clusterFaultFrom(builtin: string, parameters: unknown, name = builtin.slice(8)): Fault {
+  return recordedFault(name, readRecord(builtin, parameters));
+}
+
+/** What somebody must vouch for before a record from a trace is run, or even planned. */
+export function clusterRisks(builtin: string, parameters: unknown): string[] {
+  const { nodes, tokenFile } = readRecord(builtin, parameters);
+  const secret = tokenFile ? `the contents of ${tokenFile}` : 'your token';
+  return Object.entries(nodes).map(([name, { url }]) => `send ${secret} to ${url} (${name})`);
+}
+
+export function recordedFault(name: string, record: RunRecord | PartitionRecord, token?: string): Fault {
+  return makeFault({
+    name,
+    builtin: { name: 'fault' in record ? 'cluster.run' : 'cluster.partition', parameters: record },
+    body: async (ctx: Context) => (await import('./drive.ts')).drive(ctx.scope, record, token),
+    plan: async (scope) => (await import('./drive.ts')).describe(scope, record, token),
+  });
+}
+
+export function requireKnown(where: string, names: readonly string[], chosen: readonly string[]): void {
+  const stranger = chosen.find((name) => !names.includes(name));
+  if (stranger === undefined) return;
+  throw new InputError(`${where}: there is no node ${show(stranger)}. ${suggest(stranger, names)}`);
+}
+
+export function checkDrops(where: string, names: readonly string[], drops: Partition): void {
+  const entries = Object.entries(drops);
+  requireKnown(where, names, entries.flat(2));
+  const own = entries.find(([name, senders]) => senders.includes(name));
+  if (own) throw new InputError(`${where}: ${own[0]} cannot be cut off from itself`);
+  if (entries.every(([, senders]) => senders.length === 0))
+    throw new InputError(`${where}: that partition leaves every node able to reach every other`);
+}
+
+function readRecord(builtin: string, parameters: unknown): RunRecord | PartitionRecord {
+  const access = { nodes: nodesSchema, ...accessShape };
+  if (builtin === 'cluster.partition') {
+    const record = validate(builtin, options({ ...access, drops: dropsSchema, duration }), parameters);
+    checkDrops(builtin, Object.keys(record.nodes), record.drops);
+    return record;
+  }
+  const on = z.array(z.string()).min(1);
+  const seed = wholeNumber('a whole number', 0, Number.MAX_SAFE_INTEGER);
+  const record = validate(builtin, options({ ...access, on, fault: faultNameSchema, seed }), parameters);
+  requireKnown(builtin, Object.keys(record.nodes), record.on);
+  return record;
+}

@@ -1,0 +1,130 @@
+import type { AddressInfo, Socket } from 'node:net';
+import formbody from '@fastify/formbody';
+import swagger from '@fastify/swagger';
+import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
+import { aborted } from '../core/clock.ts';
+import { codeOf, InputError, messageOf } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { EventFeed } from './event-feed.ts';
+import { makeMenu, type Offer } from './menu.ts';
+import { type Metrics, makeMetrics } from './metrics.ts';
+import { DOCUMENT, ROUTES } from './openapi.ts';
+import { API_LIMITS, ApiError } from './protocol.ts';
+import { Requests } from './requests.ts';
+import { addRoutes } from './routes.ts';
+import { readIdentity } from './tls.ts';
+import { isAuthorized, openToken, type Token } from './token.ts';
+
+export interface ServerSettings {
+  port: number;
+  host: string;
+  tls?: { cert: string; key: string };
+  faults?: Offer;
+  maxDuration: number;
+}
+
+/** Milliseconds that a caller has to send its request. The answer may take as long as the fault does. */
+const REQUEST_TIMEOUT = 30_000;
+/** Milliseconds that the last answers have to get out when the daemon stops. */
+const LAST_WORDS = 1000;
+
+/** Serves the API until the scope aborts. */
+export async function serve(scope: Scope, settings: ServerSettings): Promise<void> {
+  const { port, host, tls, maxDuration } = settings;
+  const menu = makeMenu(scope.runtime.exports, settings.faults);
+  const https = tls && readIdentity(tls, 'triggers.WebServerTrigger: tls');
+  const token = openToken();
+  const requests = new Requests(scope);
+  const feed = new EventFeed();
+  const metrics = makeMetrics(scope.runtime.journal.folder);
+
+  const app = fastify({
+    https: https ?? null,
+    bodyLimit: API_LIMITS.bodyBytes,
+    requestTimeout: REQUEST_TIMEOUT,
+    // A HEAD request would renew a lease, and follow events that it can never receive.
+    exposeHeadRoutes: false,
+  }) as unknown as FastifyInstance;
+  app.server.maxConnections = API_LIMITS.connections;
+  app.setValidatorCompiler(() => () => true);
+  app.setSerializerCompiler(() => (body) => `${JSON.stringify(body)}\n`);
+  guard(app, token, metrics);
+  await acceptForms(app);
+  await app.register(swagger, { openapi: DOCUMENT });
+  addRoutes(app, { scope, menu, maxDuration, requests, feed, metrics });
+
+  const sockets = new Set<Socket>();
+  app.server.on('connection', (socket: Socket) => {
+    sockets.add(socket.once('close', () => sockets.delete(socket)));
+  });
+  for (const listener of [requests.route, feed.add, metrics.add])
+    scope.defer(scope.runtime.subscribe(listener));
+  scope.defer(async () => {
+    await requests.cancelAll('gremlins is stopping on this host');
+    await new Promise(setImmediate);
+    feed.close();
+    const hangUp = setTimeout(() => {
+      for (const socket of sockets) socket.destroy();
+    }, LAST_WORDS);
+    await app.close();
+    clearTimeout(hangUp);
+  });
+
+  await app.listen({ port, host }).catch((error: unknown) => {
+    const cure =
+      codeOf(error) === 'EADDRINUSE' ? 'Is another gremlins running? Stop it, or' : 'Check the host, or';
+    throw new InputError(`triggers.WebServerTrigger: ${messageOf(error)}. ${cure} choose another port`);
+  });
+  const place = `${host.includes(':') ? `[${host}]` : host}:${(app.server.address() as AddressInfo).port}`;
+  scope.log.info(`listening on ${tls ? 'https' : 'http'}://${place}, with the token in ${token.source}`);
+  await aborted(scope.signal);
+}
+
+/** The token is checked before a body is read, and before a stranger learns which routes there are. */
+function guard(app: FastifyInstance, token: Token, metrics: Metrics): void {
+  app.addHook('onRequest', async (request, reply) => {
+    if (isAuthorized(request.headers.authorization, token)) return;
+    reply.headers({ 'www-authenticate': 'Bearer', connection: 'close' });
+    throw new ApiError(401, 'the token is missing or wrong. Send it as: Authorization: Bearer TOKEN');
+  });
+  app.addHook('onResponse', async (_request, reply) => metrics.answered(reply.statusCode));
+  app.setNotFoundHandler(() => {
+    throw new ApiError(404, `there is no such route. Known: ${Object.keys(ROUTES).join(', ')}`);
+  });
+  app.setErrorHandler((error: Partial<ApiError>, _request, reply) => {
+    const status = error instanceof InputError ? 400 : (error.statusCode ?? 500);
+    const message =
+      status === 413 ? `the body is over the limit of ${API_LIMITS.bodyBytes} bytes` : error.message;
+    return reply.code(status).send({ error: message, ...error.details });
+  });
+}
+
+async function acceptForms(app: FastifyInstance): Promise<void> {
+  await app.register(formbody, { parser: (text) => ({ form: new URLSearchParams(text) }) });
+  // Read whole, so that the one limit on bodies holds for it too.
+  app.addContentTypeParser(
+    'multipart/form-data',
+    { parseAs: 'buffer' },
+    async ({ headers }: FastifyRequest, body: Buffer) => ({
+      form: await new Response(body, { headers: { 'content-type': `${headers['content-type']}` } })
+        .formData()
+        .catch(() => Promise.reject(new InputError('the body is not a multipart form'))),
+    }),
+  );
+  app.addHook('preValidation', async (request) => {
+    const { form } = (request.body ?? {}) as { form?: unknown };
+    if (form instanceof URLSearchParams || form instanceof FormData) request.body = readForm([...form]);
+  });
+}
+
+function readForm(fields: [string, unknown][]): object {
+  if (fields[0]?.[0].trimStart().startsWith('{'))
+    throw new InputError('the body is JSON, but was sent as a form. Add: Content-Type: application/json');
+  const form = Object.fromEntries(fields);
+  if (Object.keys(form).length < fields.length) throw new InputError('the form has a field twice');
+  try {
+    return typeof form.parameters === 'string' ? { ...form, parameters: JSON.parse(form.parameters) } : form;
+  } catch (error) {
+    throw new InputError(`the form: parameters: expected JSON (${messageOf(error)})`);
+  }
+}
