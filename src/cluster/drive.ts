@@ -44,7 +44,9 @@ export async function drive(scope: Scope, record: Recorded, token?: string): Pro
       },
     }),
   );
-  await scope.run(all(...faults));
+  if ('fault' in record) scope.log.info(`run ${record.fault} on ${record.on.join(', ')}`);
+  // In a scope of their own, so that the summary counts this as one fault, and not as a wrapper of others.
+  await scope.enter('nodes', (inner) => inner.run(all(...faults)));
 }
 
 /** Asks each node whether it could take its part, and changes nothing. */
