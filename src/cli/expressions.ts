@@ -12,7 +12,9 @@ const LIBRARY: Record<string, unknown> = api;
 const MAKERS = new Set<unknown>([...Object.values(api.metafaults), ...Object.values(api.triggers)]);
 
 export function resolveFault(expression: string, modules: readonly Module[]): Fault {
-  const value = evaluate('-f', expression, modules);
+  // A module is no fault, so where it exports its own name, that export is meant.
+  const namesake = modules.find(({ name }) => name === expression)?.exports[expression];
+  const value = namesake ?? evaluate('-f', expression, modules);
   const refuse = (problem: string): InputError => new InputError(`-f ${expression}: ${problem}`);
   if (Array.isArray(value) || isTrigger(value))
     throw refuse('this is a profile or a trigger, not a fault. Run it with -p');

@@ -9,6 +9,7 @@ import { until } from '../helpers/wait.ts';
 
 enterLab();
 const pid = start(t, ['sleep', '600']);
+const listeners = () => process.listenerCount('SIGINT') + process.listenerCount('SIGTERM');
 const pause = (time) => faults.pauseDaemons([{ pid }], time);
 
 await t.test('in a test, a fault opens its own scope, and ends even if the body throws', async (t) => {
@@ -19,8 +20,8 @@ await t.test('in a test, a fault opens its own scope, and ends even if the body 
   t.ok(isRunning(pid));
   t.same(journalFiles(), []);
   t.equal(
-    process.listenerCount('SIGUSR2') + process.listenerCount('SIGHUP'),
-    0,
+    await metafaults.during(pause(600), listeners)(),
+    listeners(),
     "it takes none of the runner's signals",
   );
 });
