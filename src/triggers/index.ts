@@ -1,4 +1,7 @@
+export { Cron } from './cron.ts';
+export { LogWatch } from './log-watch.ts';
 export { Periodic } from './periodic.ts';
+export { Poisson } from './poisson.ts';
 export * from './probe.ts';
 export * from './proxy.ts';
 export { WebServerTrigger } from './web-server.ts';

@@ -1,0 +1,54 @@
+import type { Context } from '../core/context.ts';
+import { randomStream } from '../core/random.ts';
+import { findTargets } from '../host/find.ts';
+import type { Selector } from '../host/target.ts';
+
+/** CPU is in percent and memory in bytes. Undefined when there is no reading yet, as at the first look at a CPU. */
+export type Gauge = () => Promise<number | undefined>;
+export type Resource = 'cpu' | 'memory';
+
+/** Milliseconds for which pidusage keeps a process's file open after the last look. */
+const PIDUSAGE_MEMORY = 2000;
+
+/** The CPU of all cores together is 100%. Memory is what is not available, so the page cache does not count. */
+export async function hostGauge(resource: Resource): Promise<Gauge> {
+  const { currentLoad, mem } = await import('systeminformation');
+  if (resource === 'memory') return () => mem().then(({ total, available }) => total - available);
+  // Its first answer is the average since boot.
+  await currentLoad();
+  return async () => (await currentLoad()).currentLoad;
+}
+
+/** The sum over the target's processes, found afresh each time. One core is 100%, and memory is resident memory. */
+export async function processGauge(
+  { scope, clock }: Context,
+  target: Selector,
+  resource: Resource,
+): Promise<Gauge> {
+  const { default: pidusage } = await import('pidusage');
+  let earlier = { at: 0, times: new Map<string, number>() };
+  return async () => {
+    // The same stream each time, so that `choose: 'one'` stays with its choice.
+    const random = randomStream(scope.runtime.seed, scope.path);
+    const members = (await findTargets([target], { random })).flatMap((match) => match.members);
+    const usage = await pidusage(
+      members.map(({ pid }) => pid),
+      { maxage: PIDUSAGE_MEMORY },
+    );
+    if (resource === 'memory') return members.reduce((sum, { pid }) => sum + (usage[pid]?.memory ?? 0), 0);
+
+    // Not pidusage's own percentage, which counts from the last look by anybody, such as another Threshold.
+    const times = new Map(
+      members.flatMap(({ pid, start }) =>
+        usage[pid] ? [[`${pid} ${start}`, usage[pid].ctime] as const] : [],
+      ),
+    );
+    const [before, now] = [earlier, clock.now()];
+    earlier = { at: now, times };
+    const spent = [...times].flatMap(([key, time]) =>
+      before.times.has(key) ? time - (before.times.get(key) as number) : [],
+    );
+    if (spent.length === 0) return undefined;
+    return spent.reduce((sum, milliseconds) => sum + milliseconds, 0) / 10 / (now - before.at);
+  };
+}

@@ -1,0 +1,28 @@
+import * as z from 'zod';
+import type { Fault, Trigger } from '../core/context.ts';
+import { type Duration, formatDuration, period } from '../core/duration.ts';
+import { faultSchema } from '../core/fault.ts';
+import { makeTrigger } from '../core/trigger.ts';
+import { validate } from '../core/validate.ts';
+import { occasionsFor, STALE_AFTER } from './occasions.ts';
+
+/** Ticks at random, on average once in `meanPeriod`. No tick says anything about when the next will come. */
+export function Poisson(meanPeriod: Duration, fault: Fault): Trigger {
+  const schema = z.object({ meanPeriod: period, fault: faultSchema });
+  const mean = validate('triggers.Poisson', schema, { meanPeriod, fault }).meanPeriod;
+  return makeTrigger({
+    name: 'Poisson',
+    parts: [{ fault, note: `on average every ${formatDuration(mean)}` }],
+    async body(ctx) {
+      const occasions = occasionsFor(ctx, fault);
+      for (;;) {
+        const gap = -mean * Math.log(1 - ctx.random.float());
+        const due = ctx.clock.now() + gap;
+        await ctx.clock.sleep(gap, ctx.signal);
+        const late = ctx.clock.now() - due;
+        if (late > STALE_AFTER) occasions.skip(`the tick came ${formatDuration(late)} late`);
+        else occasions.take();
+      }
+    },
+  });
+}
