@@ -1,1 +1,2 @@
-export {};
+export { type DisruptionListener, type DisruptionListenerOptions, disruptionListener } from './listener.ts';
+export { isControlCall } from './protocol.ts';

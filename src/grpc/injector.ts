@@ -1,0 +1,215 @@
+import { resolve } from 'node:path';
+import { existingToken, tokenFrom } from '../cluster/token.ts';
+import { systemClock } from '../core/clock.ts';
+import type { EffectContext, Plan, PrepareContext } from '../core/effect.ts';
+import { InputError, messageOf } from '../core/errors.ts';
+import type { Measures } from '../core/events.ts';
+import { toBaseSpec } from './base-spec.ts';
+import { type Catalog, fitToMethod, NO_CATALOG, refuseUnknown } from './catalog.ts';
+import { callOnce, controlClient, type Listener } from './client.ts';
+import { endpointsOf, labelsOf, measureHits } from './hits.ts';
+import { CONTROL, credentialOf } from './protocol.ts';
+import { protoCatalog } from './protos.ts';
+import type { Alteration } from './spec.ts';
+import { StatusError, type StatusName } from './status.ts';
+import {
+  type BaseSpec,
+  decodeJson,
+  EMPTY,
+  encodeBase,
+  encodeJson,
+  type LeasedSpec,
+  type Standing,
+} from './wire.ts';
+
+export interface Parameters {
+  host?: string;
+  port: number;
+  endpoints: Alteration[];
+  duration: number;
+  proto?: string[];
+  tls?: Listener['tls'];
+  token?: string;
+}
+
+export interface State {
+  listener: Listener;
+  spec: LeasedSpec;
+  /** Set for a listener that speaks only the base protocol. */
+  base?: BaseSpec;
+}
+
+export interface Notes {
+  /** The listener may hold the disruption. */
+  sent: boolean;
+}
+
+type Context = EffectContext<State, Notes>;
+
+/** Seconds, as are the rest. A server is normal this long after its injector was last heard. */
+const LEASE = 4;
+const RENEWAL = 0.5;
+const PATIENCE = 10;
+/** After these the listener has certainly installed nothing. */
+const REFUSALS: StatusName[] = [
+  'INVALID_ARGUMENT',
+  'ALREADY_EXISTS',
+  'UNAUTHENTICATED',
+  'PERMISSION_DENIED',
+  'UNIMPLEMENTED',
+  'RESOURCE_EXHAUSTED',
+  'FAILED_PRECONDITION',
+];
+
+export async function prepare(parameters: Parameters, ctx: PrepareContext): Promise<Plan<State>> {
+  const { host = 'localhost', port, duration, proto } = parameters;
+  const catalog = proto ? protoCatalog(proto) : NO_CATALOG;
+  const endpoints = fitAll(parameters.endpoints, catalog);
+  const token = parameters.token === undefined ? existingToken() : tokenFrom(parameters.token, 'token');
+  const address = `${host.includes(':') ? `[${host}]` : host}:${port}`;
+  const listener = { address, tls: tlsOf(parameters), credential: token && credentialOf(token.value) };
+  const spec = { id: ctx.id, seed: ctx.random.integer(0, 2 ** 32 - 1), lease: LEASE, endpoints };
+  const extended = await speaksExtensions(listener, spec).catch((error) => {
+    throw explained(address, error);
+  });
+  const labels = labelsOf(endpoints);
+  return {
+    state: extended
+      ? { listener, spec }
+      : { listener: { ...listener, credential: undefined }, spec, base: toBaseSpec(endpoints, catalog) },
+    summary: `disrupt ${endpointsOf(endpoints)} on ${address}`,
+    hits: [{ label: address, ports: [port] }],
+    details: endpoints.map(({ queryPercent }, index) => `${queryPercent}% of ${labels[index]}`),
+    exclusive: [`the gRPC listener at ${address}`],
+    duration,
+  };
+}
+
+export function fitAll(alterations: Alteration[], catalog: Catalog): Alteration[] {
+  refuseUnknown(alterations, catalog);
+  return alterations.map((alteration) => fitToMethod(alteration, catalog));
+}
+
+export async function apply({ listener, spec, base }: State, ctx: Context): Promise<void> {
+  ctx.note({ sent: true });
+  try {
+    await callOnce(
+      listener,
+      base ? CONTROL.disrupt : CONTROL.hold,
+      base ? encodeBase(base) : encodeJson(spec),
+      PATIENCE,
+    );
+  } catch (error) {
+    // A reset would end the disruption of whoever was there first.
+    if (REFUSALS.some((status) => failedWith(error, status))) ctx.note({ sent: false });
+    throw explained(listener.address, error);
+  }
+  if (base)
+    ctx.log.warn(
+      `${listener.address} speaks only the base protocol, so it has no lease, takes no seed and counts no hits`,
+    );
+}
+
+/** The base protocol has no way to read back but a second `Disrupt`, on which some listeners deadlock. */
+export async function verify({ listener, spec, base }: State): Promise<void> {
+  if (base) return;
+  const reply = await callOnce(listener, CONTROL.renew, encodeJson({ id: spec.id }), PATIENCE).catch(
+    (error) => {
+      throw explained(listener.address, error);
+    },
+  );
+  if (!(decodeJson(reply) as Standing).held) {
+    throw new Error(
+      `${listener.address} took the disruption but does not hold it. Behind a load balancer, address one server`,
+    );
+  }
+}
+
+export async function watch({ listener, spec, base }: State, { signal }: Context): Promise<void> {
+  if (base) return systemClock.sleep(Infinity, signal);
+  const client = controlClient(listener);
+  signal.addEventListener('abort', client.close, { once: true });
+  for (let heard = systemClock.now(); ; ) {
+    await systemClock.sleep(RENEWAL, signal);
+    const reply = await client.call(CONTROL.renew, encodeJson({ id: spec.id }), LEASE).catch((error) => {
+      signal.throwIfAborted();
+      if (systemClock.now() - heard > LEASE)
+        throw new Error(
+          `the disruption ended early, as its lease could not be renewed: ${messageOf(explained(listener.address, error))}`,
+        );
+    });
+    if (!reply) continue;
+    heard = systemClock.now();
+    if (!(decodeJson(reply) as Standing).held)
+      throw new Error(
+        `the disruption ended early: the server at ${listener.address} was reset, restarted or stalled`,
+      );
+  }
+}
+
+export async function revert({ listener, spec, base }: State, ctx: Context): Promise<Measures | undefined> {
+  if (!ctx.notes.sent) return undefined;
+  const began = systemClock.now();
+  let hits: number[] | undefined;
+  try {
+    if (base) await callOnce(listener, CONTROL.reset, EMPTY, PATIENCE);
+    else
+      ({ hits } = decodeJson(
+        await callOnce(listener, CONTROL.release, encodeJson({ id: spec.id }), LEASE),
+      ) as Standing);
+  } catch (error) {
+    if (base) throw explained(listener.address, error);
+    ctx.log.warn(
+      `${listener.address} could not be told to stop, so the lease ends the disruption, and its hits are unknown`,
+    );
+    await systemClock.sleep(began + LEASE - systemClock.now());
+  }
+  ctx.note({ sent: false });
+  return hits && measureHits(spec.endpoints, hits, ctx.log);
+}
+
+/** Changes nothing. A listener with the extensions also checks the specification. */
+async function speaksExtensions(listener: Listener, spec: LeasedSpec): Promise<boolean> {
+  try {
+    await callOnce(listener, CONTROL.check, encodeJson(spec), PATIENCE);
+    return true;
+  } catch (error) {
+    if (!failedWith(error, 'UNIMPLEMENTED')) throw error;
+  }
+  // This is no protobuf, so a server that has the method fails it before the listener sees it.
+  await callOnce(listener, CONTROL.disrupt, Buffer.from([0xff]), PATIENCE).catch((error) => {
+    if (!(['INTERNAL', 'INVALID_ARGUMENT', 'UNKNOWN'] as const).some((status) => failedWith(error, status)))
+      throw error;
+  });
+  return false;
+}
+
+function failedWith(error: unknown, status: StatusName): boolean {
+  return error instanceof StatusError && error.status === status;
+}
+
+function explained(address: string, error: unknown): unknown {
+  if (!(error instanceof StatusError)) return error;
+  const { status, message } = error;
+  if (status === 'INVALID_ARGUMENT')
+    return new InputError(`${address} refused the specification: ${message}`);
+  const cause = message.replace(
+    /^No connection established\. Last error: (Error: )?|\.? Resolution note: $/g,
+    '',
+  );
+  const known: Partial<Record<StatusName, string>> = {
+    UNIMPLEMENTED: `the server at ${address} has no disruption listener. Add disruptionListener() to it, or put gremlins proxy in front of it`,
+    UNAUTHENTICATED: `${address} did not admit the injector (${cause}). Set GREMLINS_TOKEN to the token that its listener has`,
+    ALREADY_EXISTS: `${address} is already disrupted by another injector. Wait for that to end, or reset it`,
+    UNAVAILABLE: `cannot reach a gRPC server at ${address} (${cause}). Check the host, the port and tls`,
+    DEADLINE_EXCEEDED: `the server at ${address} did not answer in time`,
+  };
+  return new Error(known[status] ?? `${address} answered ${status}: ${cause}`);
+}
+
+/** With whole paths, as a healer runs in another folder. */
+function tlsOf({ tls }: Parameters): Listener['tls'] {
+  if (!tls) return undefined;
+  const { ca, cert, key, servername } = tls;
+  return { ca: ca && resolve(ca), cert: cert && resolve(cert), key: key && resolve(key), servername };
+}

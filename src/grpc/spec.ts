@@ -1,0 +1,184 @@
+import * as z from 'zod';
+import { type ConditionData, vocabulary } from '../config/vocabulary.ts';
+import type { Context } from '../core/context.ts';
+import { delay, duration } from '../core/duration.ts';
+import { suggest } from '../core/suggest.ts';
+import { options, parsed, show, wholeNumber } from '../core/validate.ts';
+import { isControlCall } from './protocol.ts';
+import { type Problem, shareOut } from './shares.ts';
+import { STATUS_NAMES, type StatusName } from './status.ts';
+
+/** One way of answering an endpoint's calls. */
+export interface Alteration {
+  endpoint: string;
+  error?: StatusName;
+  /** JSON, with its keys in order. */
+  override?: string;
+  /** The override as protobuf in base64, where the injector had a .proto. */
+  encoded?: string;
+  queryPercent: number;
+  /** In seconds. */
+  delay?: number;
+  times?: number;
+  after?: 'handler';
+  afterMessages?: number;
+  counting?: 'requests' | 'replies';
+  when?: ConditionData;
+}
+
+/** An alteration as a user writes it. */
+export interface AlterationInput {
+  endpoint: string;
+  error?: string;
+  override?: string | object;
+  queryPercent?: number | string;
+  delay?: string;
+  times?: number | string;
+  after?: 'handler';
+  afterMessages?: number | string;
+  counting?: 'requests' | 'replies';
+  when?: ConditionData;
+}
+
+/** All that a condition can ask of a call. */
+export interface CallFacts {
+  metadata(name: string): string | undefined;
+}
+
+const MAX_OVERRIDE_BYTES = 2 ** 20;
+
+// Schemas are built on first use, as this file is on the path of every start.
+export const conditions = once(() =>
+  vocabulary<Context & CallFacts>({
+    subjects: {
+      metadata: (name) => {
+        const key = name.toLowerCase();
+        return (call) => call.metadata(key);
+      },
+    },
+  }),
+);
+
+/** The `endpoints` list. In its output every alteration has its percentage, and no two are alike. */
+export const endpointsSchema = once(
+  () => listOf(options(shape())) as z.ZodType<Alteration[], readonly AlterationInput[]>,
+);
+
+/** Reads the output of `endpointsSchema` back. */
+export const settledSchema = once(() =>
+  listOf(options({ ...shape(), delay: duration.optional(), encoded: z.base64().optional() })),
+);
+
+function shape() {
+  const given = <Schema extends z.ZodType>(schema: Schema) =>
+    // Manifests that a program wrote hold an empty string or null for a key that is not used.
+    z.preprocess((value) => (value === '' || value === null ? undefined : value), schema.optional());
+  return {
+    endpoint: parsed("a method's full name, such as /shop.Shop/order", (value) =>
+      typeof value === 'string' && /^\/[\w.-]{1,500}\/[\w.-]{1,500}$/.test(value.trim())
+        ? value.trim()
+        : undefined,
+    ),
+    error: given(z.unknown().transform(toStatusName)),
+    override: given(parsed("a JSON object of up to 1 MiB, such as '{}'", toJson)),
+    queryPercent: given(wholeNumber('a whole percentage', 0, 100)),
+    delay: given(delay.refine((seconds) => seconds > 0, 'expected a delay above 0')),
+    times: given(wholeNumber('a number of calls', 1, 1e9)),
+    after: given(word('handler')),
+    afterMessages: given(wholeNumber('a number of messages', 0, 1e9)),
+    counting: given(word('requests', 'replies')),
+    when: conditions().schema.optional(),
+  };
+}
+
+function listOf(item: z.ZodType): z.ZodType<Alteration[]> {
+  return z
+    .array(item, 'expected a list of alterations')
+    .min(1, 'expected at least one alteration')
+    .transform((items, { issues }) => {
+      if (issues.length > 0) return z.NEVER;
+      const alterations = (items as Alteration[]).map((each) => ({
+        ...each,
+        afterMessages: each.afterMessages || undefined,
+        queryPercent: each.queryPercent ?? 0,
+      }));
+      const problems: Problem[] = alterations.flatMap((each, index) => {
+        const problem = conflictIn(each);
+        return problem ? { index, ...problem } : [];
+      });
+      const settled = problems.length > 0 ? [] : shareOut(alterations, problems);
+      for (const { index, key, expected, given } of problems) {
+        const path = key ? [index, key] : [index];
+        issues.push({ code: 'custom', path, message: `expected ${expected}`, input: given });
+      }
+      return settled;
+    });
+}
+
+function conflictIn(alteration: Alteration): Omit<Problem, 'index'> | undefined {
+  const { endpoint, error, override, delay, after, afterMessages, counting } = alteration;
+  if (isControlCall(endpoint))
+    return { key: 'endpoint', expected: 'an endpoint outside the control service', given: endpoint };
+  if (error && override) return { expected: 'only one of error and override', given: { error, override } };
+  if (!error && !override && !delay)
+    return { expected: 'one of error, override and delay', given: { endpoint } };
+  if (after && afterMessages)
+    return { expected: 'only one of after and afterMessages', given: { after, afterMessages } };
+  if (counting && !afterMessages) return { expected: 'afterMessages beside counting', given: { counting } };
+  return undefined;
+}
+
+function toStatusName(input: unknown, { issues }: z.RefinementCtx): StatusName {
+  const text = typeof input === 'string' ? input.trim().toUpperCase().replace('CANCELED', 'CANCELLED') : '';
+  const name = STATUS_NAMES.find((each) => each === text);
+  if (name) return name;
+  const meant = STATUS_NAMES[Number(show(input).replaceAll("'", ''))] ?? text;
+  const hint = suggest(meant, STATUS_NAMES).replace(/\.$/, '');
+  issues.push({ code: 'custom', message: `expected a gRPC status name (${hint})`, input });
+  return z.NEVER;
+}
+
+function toJson(value: unknown): string | undefined {
+  try {
+    const data: unknown = typeof value === 'string' ? JSON.parse(value) : value;
+    const text = JSON.stringify(data, (_key, part) =>
+      part?.constructor === Object
+        ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
+        : part,
+    );
+    return text.startsWith('{') && text.length <= MAX_OVERRIDE_BYTES ? text : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function word<Word extends string>(...words: Word[]): z.ZodType<Word> {
+  return parsed(words.join(' or '), (value) =>
+    words.find((each) => typeof value === 'string' && each === value.trim().toLowerCase()),
+  );
+}
+
+function once<Value>(make: () => Value): () => Value {
+  let value: Value | undefined;
+  return () => {
+    value ??= make();
+    return value;
+  };
+}
+
+/** An alteration in a few words, such as `NOT_FOUND after 2 messages`. */
+export function describeAlteration(alteration: Alteration): string {
+  const { error, override, delay, times, after, afterMessages, counting, when } = alteration;
+  const brief = (text: string): string => (text.length > 60 ? `${text.slice(0, 57)}...` : text);
+  return [
+    delay && `delay ${Number((delay * 1000).toFixed(3))}ms${error || override ? ' then' : ''}`,
+    error,
+    override && `override ${brief(override)}`,
+    after && 'after the handler',
+    afterMessages && `after ${afterMessages} ${counting ?? 'messages'}`,
+    times && `at most ${times} times`,
+    when && `when ${brief(JSON.stringify(when))}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}

@@ -1,0 +1,154 @@
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
+import type { ConnectionOptions, TlsOptions } from 'node:tls';
+import { codeOf, InputError, messageOf } from '../../core/errors.ts';
+import type { Control } from '../../grpc/control.ts';
+import { isControlCall } from '../../grpc/protocol.ts';
+import { alter, type Forward } from './alter.ts';
+import { Connection } from './connection.ts';
+import { serveControl } from './control-call.ts';
+import { type Field, firstValue, headersOf, STATIC_FIELDS, withField } from './fields.ts';
+import { Reply } from './reply.ts';
+import { NO_BYTES, type Sink, Stream } from './stream.ts';
+import { type Tap, tapping } from './tap.ts';
+
+interface Address {
+  host: string;
+  port: number;
+}
+
+export interface GrpcProxyOptions {
+  /** Port 0 takes a free one. */
+  listen: Address;
+  upstream: Address;
+  /** Without it there are no alterations, and control calls pass to the upstream like any other. */
+  control?: Control;
+  tap?: Tap;
+  tls?: TlsOptions;
+  upstreamTls?: ConnectionOptions;
+  warn?(message: string): void;
+}
+
+export interface GrpcProxy {
+  port: number;
+  close(): Promise<void>;
+}
+
+/** The same warning is given at most this often, as clients retry many times a second. */
+const WARNING_MS = 10_000;
+
+/** Relays HTTP/2 frame by frame. Each client has its own connection to the upstream, made when a call needs it. */
+export async function startGrpcProxy(options: GrpcProxyOptions): Promise<GrpcProxy> {
+  const { listen, tls } = options;
+  const warned = new Set<string>();
+  const warn = (message: string): void => {
+    if (warned.has(message)) return;
+    warned.add(message);
+    setTimeout(() => warned.delete(message), WARNING_MS).unref();
+    options.warn?.(message);
+  };
+  const sockets = new Set<Socket>();
+  const track = (socket: Socket): Socket => {
+    sockets.add(socket);
+    return socket.on('close', () => sockets.delete(socket));
+  };
+  const connections = new Set<Connection>();
+  const accept = (socket: Socket): void => {
+    const connection = serveClient(socket, options, {
+      warn,
+      track,
+      onClose: () => connections.delete(connection),
+    });
+    connections.add(connection);
+  };
+  const server = tls
+    ? process
+        .getBuiltinModule('node:tls')
+        .createServer({ ...tls, ALPNProtocols: ['h2'], handshakeTimeout: 10_000 }, accept)
+        .on('tlsClientError', (error: Error & { reason?: string }, socket) => {
+          socket.destroy();
+          if (codeOf(error) !== 'ECONNRESET')
+            warn(`a client's TLS handshake failed: ${error.reason ?? error.message}`);
+        })
+    : createServer(accept);
+  server.on('connection', track);
+  await once(server.listen({ ...listen, backlog: 4096 }), 'listening').catch((error: unknown) => {
+    const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
+    throw new InputError(`cannot listen on ${nameOf(listen)}: ${reason}`);
+  });
+  server.on('error', (error) => warn(`could not accept a connection: ${messageOf(error)}`));
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      const closed = new Promise((resolve) => server.close(resolve));
+      for (const connection of connections) connection.close();
+      for (const socket of sockets) socket.destroy();
+      await closed;
+    },
+  };
+}
+
+function serveClient(
+  socket: Socket,
+  { upstream, upstreamTls, tls, control, tap }: GrpcProxyOptions,
+  { warn, track, onClose }: { warn(message: string): void; track(socket: Socket): Socket; onClose(): void },
+): Connection {
+  const name = nameOf(upstream);
+  const address = socket.remoteAddress ?? '';
+  const scheme = !tls === !upstreamTls ? undefined : STATIC_FIELDS[upstreamTls ? 6 : 5];
+  let link: Connection | undefined;
+
+  const open: Forward = (fields, end, replies) => {
+    if (!link?.usable) {
+      link = new Connection(track(dial(upstream, upstreamTls)), {
+        onClose: (problem) => problem && warn(`the upstream ${name} failed: ${problem}`),
+      });
+    }
+    const stream = new Stream(link);
+    stream.sink = replies;
+    stream.headers(scheme ? withField(fields, scheme) : fields, end);
+    return stream;
+  };
+  const forward = tap ? tapping(tap, open) : open;
+
+  const route = (client: Stream, fields: Field[], end: boolean): Sink => {
+    const reply = new Reply(client, name);
+    if (!control) return forward(fields, end, reply);
+    const path = firstValue(fields, ':path') ?? '';
+    if (isControlCall(path)) {
+      const sink = serveControl(control, fields, address, reply);
+      if (end) sink.data(NO_BYTES, true, client);
+      return sink;
+    }
+    const armed = control.current?.choose(path, { metadata: (key) => metadataOf(fields, key) });
+    return armed ? alter(armed, fields, end, reply, forward) : forward(fields, end, reply);
+  };
+
+  return new Connection(socket, {
+    onCall(client, fields, end) {
+      client.sink = route(client, fields, end);
+    },
+    onClose(problem) {
+      if (problem) warn(`closed the connection from ${address}: ${problem}`);
+      link?.retire();
+      onClose();
+    },
+  });
+}
+
+function dial({ host, port }: Address, tls: ConnectionOptions | undefined): Socket {
+  if (!tls) return connect(port, host);
+  const servername = tls.servername ?? (isIP(host) ? undefined : host);
+  return process
+    .getBuiltinModule('node:tls')
+    .connect({ ...tls, host, port, servername, ALPNProtocols: ['h2'] });
+}
+
+function metadataOf(fields: readonly Field[], name: string): string | undefined {
+  const value = headersOf(fields.filter((each) => each.name === name))[name];
+  return name.endsWith('-bin') ? value?.replaceAll('=', '') : value;
+}
+
+function nameOf({ host, port }: Address): string {
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
+}
