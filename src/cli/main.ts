@@ -2,6 +2,7 @@ import { Command, CommanderError } from 'commander';
 import { InputError, messageOf } from '../core/errors.ts';
 import { takeOwnName } from '../host/self.ts';
 import { VERSION } from '../package.ts';
+import { keepCompiled } from './compiled.ts';
 import { declareDemo } from './demo.ts';
 import { declareDisrupt } from './disrupt.ts';
 import { declareDoctor } from './doctor.ts';
@@ -53,7 +54,10 @@ export async function main(values: string[], afterRun: () => void): Promise<void
   try {
     await program.parseAsync(split < 0 ? values : values.slice(0, split), { from: 'user' });
     const { fault, profile, dryRun } = program.opts();
-    if ((fault || profile) && !dryRun && !process.exitCode) afterRun();
+    if ((fault || profile) && !dryRun && !process.exitCode) {
+      keepCompiled();
+      afterRun();
+    }
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
     else {

@@ -8,6 +8,7 @@ import { suggest } from '../core/suggest.ts';
 import { isTrigger } from '../core/trigger.ts';
 import * as api from '../index.ts';
 import { PACKAGE_ROOT } from '../package.ts';
+import { throughCache } from './compiled.ts';
 
 export interface Module {
   /** What expressions call it. */
@@ -135,12 +136,9 @@ async function loader(): Promise<Jiti> {
   const virtualModules: Record<string, unknown> = { 'gremlins-chaos': api };
   for (const name of builtinProfiles())
     virtualModules[`gremlins-chaos/profiles/${name}`] = await importProfile(name);
-  // No cache: its usual place, the temporary folder, would let any user plant code for root to run.
-  jiti = createJiti(join(process.cwd(), 'index.js'), {
-    virtualModules,
-    fsCache: false,
-    interopDefault: false,
-  });
+  const from = join(process.cwd(), 'index.js');
+  const transform = throughCache(createJiti(from, { fsCache: false, interopDefault: false }).transform);
+  jiti = createJiti(from, { virtualModules, transform, fsCache: false, interopDefault: false });
   return jiti;
 }
 

@@ -36,7 +36,7 @@ export function existingStateFolder(): string | undefined {
   try {
     accessSync(path, constants.R_OK | constants.X_OK);
     const folder = realpathSync(path);
-    for (const part of ['', ...PARTS]) checkPrivate(join(folder, part));
+    for (const part of ['', 'modules', ...PARTS]) checkPrivate(join(folder, part));
     checkWayTo(path);
     return folder;
   } catch (error) {

@@ -27,7 +27,7 @@ export function narrate(event: RunEvent): LogLine | undefined {
       const idle = event.measures?.packets === 0 || event.measures?.calls === 0;
       return line(
         idle ? 'warn' : 'info',
-        `ended${describeMeasures(event.measures)}${idle ? ': it hit no traffic' : ''}`,
+        `${event.node ? `${event.node}: ` : ''}ended${describeMeasures(event.measures)}${idle ? ': it hit no traffic' : ''}`,
       );
     }
     case 'end':

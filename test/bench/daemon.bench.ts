@@ -25,16 +25,17 @@ const cpuSeconds = (pid) =>
     ),
   );
 
-const module = writeModule(
-  "export const profile = [triggers.Periodic(600, faults.pauseDaemons(['sleep'], 1))];",
-);
+const source = "export const profile = [triggers.Periodic(600, faults.pauseDaemons(['sleep'], 1))];";
+const module = writeModule(source);
 await gremlins(['-p', module, '--for', '100ms']);
 const bare = start(t, [GREMLINS[0], '-e', 'setInterval(() => {}, 1e6)']);
 const daemons = {
   'a built-in profile': start(t, [...GREMLINS, '-p', 'hbase']),
   'a TypeScript module': start(t, [...GREMLINS, '-p', module]),
+  'a module that is new, and so compiled': start(t, [...GREMLINS, '-p', writeModule(source)]),
 };
-await setTimeout(15_000);
+// V8 shrinks its heap a few times in the first half minute.
+await setTimeout(40_000);
 const before = Object.values(daemons).map(cpuSeconds);
 await setTimeout(25_000);
 for (const [index, [what, pid]] of Object.entries(daemons).entries()) {
@@ -61,9 +62,8 @@ let firings = 0;
 for await (const line of running.iterable({ from: 'stderr' })) {
   if (!line.endsWith('ended') || ++firings % 1000 > 0) continue;
   samples.push({ memory: megabytes(running.pid), files: readdirSync(`/proc/${running.pid}/fd`).length });
-  if (firings === 100_000) break;
+  if (firings === 100_000) running.kill('SIGTERM');
 }
-running.kill('SIGTERM');
 const [early, late] = [samples.slice(20, 40), samples.slice(80, 100)].map((part) => ({
   memory: median(part.map(({ memory }) => memory)),
   files: median(part.map(({ files }) => files)),

@@ -134,6 +134,14 @@ await t.test(
   },
 );
 
+await t.test('an edited module is compiled again', async (t) => {
+  const cwd = scratch();
+  for (const word of ['one', 'one', 'two']) {
+    writeFileSync(join(cwd, 'a.ts'), esm(word));
+    t.match((await gremlins(['-m', 'a', '-f', 'hello'], { cwd })).stdout, new RegExp(`^${word}\n`));
+  }
+});
+
 await t.test('list shows the built-ins with their parameters, and what a module exports', async (t) => {
   const module = writeModule(
     'export const mine = () => {};\nexport const profile = [triggers.Periodic(1, mine)];',

@@ -1,0 +1,52 @@
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { TransformOptions, TransformResult } from 'jiti';
+import { listFolder } from '../healing/entry.ts';
+import { existingStateFolder } from '../healing/state-folder.ts';
+import { VERSION } from '../package.ts';
+
+// With a module's JavaScript at hand the compiler is never loaded, which saves most of a start and a fifth
+// of a daemon's memory. jiti's own cache is in the temporary folder, where any user could plant code for root.
+
+const FILES_KEPT = 500;
+const fresh = new Map<string, string>();
+
+export function throughCache(
+  compile: (options: TransformOptions) => string,
+): (options: TransformOptions) => TransformResult {
+  const folder = cacheFolder();
+  return (options) => {
+    const name = `${process.getBuiltinModule('node:crypto').hash('sha256', VERSION + JSON.stringify(options))}.js`;
+    if (folder && existsSync(join(folder, name))) return { code: readFileSync(join(folder, name), 'utf8') };
+    const code = compile(options);
+    fresh.set(name, code);
+    return { code };
+  };
+}
+
+/** Called after a real run only, so that a dry run and a refused one write nothing. */
+export function keepCompiled(): void {
+  const folder = fresh.size > 0 ? cacheFolder() : undefined;
+  if (!folder) return;
+  try {
+    if (listFolder(folder).length > FILES_KEPT) rmSync(folder, { recursive: true });
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    for (const [name, code] of fresh) {
+      const draft = join(folder, `${name}.${process.pid}`);
+      writeFileSync(draft, code, { mode: 0o600, flush: true });
+      renameSync(draft, join(folder, name));
+    }
+  } catch {
+    // The next start compiles them again.
+  }
+}
+
+function cacheFolder(): string | undefined {
+  try {
+    const state = existingStateFolder();
+    return state && join(state, 'modules');
+  } catch {
+    // A run refuses that folder with its own message, and `list` does not need it.
+    return undefined;
+  }
+}
