@@ -58,7 +58,7 @@ export function plainAddress(address: string): string {
   return short.replace(/^::ffff:(?=\d+\.)/, '');
 }
 
-function decodeAddress(hex: string): string {
+export function decodeAddress(hex: string): string {
   const bytes = Buffer.from(hex, 'hex');
   if (endianness() === 'LE') bytes.swap32();
   return bytes.length === 4

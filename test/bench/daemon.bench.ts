@@ -66,7 +66,8 @@ for await (const line of running.iterable({ from: 'stderr' })) {
 }
 const [early, late] = [samples.slice(20, 40), samples.slice(80, 100)].map((part) => ({
   memory: median(part.map(({ memory }) => memory)),
-  files: median(part.map(({ files }) => files)),
+  // The fewest, as a sample may catch a journal entry that is open just then.
+  files: Math.min(...part.map(({ files }) => files)),
 }));
 report(
   `${samples.length},000 firings`,
