@@ -1,0 +1,68 @@
+import { Duplex } from 'node:stream';
+import type { Relay, RelayOptions, Tap, Wire } from './relay.ts';
+import type { Direction } from './translator.ts';
+
+export type CallTap = (call: { path: string }) => { request: Duplex; response(): Duplex };
+
+/** A relay for gRPC, where each call is a connection, and its two streams of messages are the directions. */
+export function startCallRelay(_options: RelayOptions): Promise<Relay> {
+  return Promise.reject(new Error('gRPC messages need the gRPC proxy, which this build lacks'));
+}
+
+export function callTap(open: RelayOptions['open'], stirred?: () => void): CallTap {
+  return ({ path }) => {
+    const tapFor = open({ path });
+    return {
+      request: through('upstream', tapFor, stirred),
+      response: () => through('downstream', tapFor, stirred),
+    };
+  };
+}
+
+function through(direction: Direction, tapFor: (wire: Wire) => Tap, stirred?: () => void): Duplex {
+  let held = false;
+  let congested = false;
+  let waiting: (() => void) | undefined;
+  const proceed = (): void => {
+    if (held || congested) return;
+    const next = waiting;
+    waiting = undefined;
+    next?.();
+  };
+  const stream = new Duplex({
+    read() {
+      congested = false;
+      proceed();
+    },
+    write(chunk: Buffer, _encoding, done) {
+      stirred?.();
+      tap.data(chunk);
+      waiting = done;
+      proceed();
+    },
+    final(done) {
+      stirred?.();
+      tap.end(false);
+      done();
+    },
+    destroy(error, done) {
+      tap.closed();
+      done(error);
+    },
+  });
+  const tap = tapFor({
+    direction,
+    send(bytes) {
+      congested = !stream.push(Buffer.from(bytes));
+    },
+    end: () => stream.push(null),
+    close: () => stream.destroy(),
+    reset: () => stream.destroy(),
+    hold(on) {
+      held = on;
+      // Not at once: the tap may be in the middle of sending.
+      queueMicrotask(proceed);
+    },
+  });
+  return stream;
+}

@@ -1,0 +1,48 @@
+import { isUtf8 } from 'node:buffer';
+
+const pathOf = (name: string): string[] => name.replace(/\[(\d+)\]/g, '.$1').split('.');
+
+/** Reads `a.b.0`, or `a.b[0]`. Undefined where a step is missing. */
+export function fieldReader(name: string): (fields: unknown) => unknown {
+  const path = pathOf(name);
+  return (fields) => {
+    let value = fields;
+    for (const key of path) value = stepInto(value, key);
+    return value;
+  };
+}
+
+/** A copy with one field changed. The original is shared with other copies of the message. */
+export function withField(fields: unknown, name: string, value: unknown): unknown {
+  const put = (within: unknown, [key, ...rest]: string[]): unknown => {
+    if (key === undefined) return value;
+    const inner = put(stepInto(within, key), rest);
+    if (!Array.isArray(within)) return { ...(within instanceof Object ? within : {}), [key]: inner };
+    if (!(Number(key) <= within.length)) throw new Error(`${name} is not in a list of ${within.length}`);
+    return within.toSpliced(Number(key), 1, inner);
+  };
+  return put(fields, pathOf(name));
+}
+
+/** Keeps the kind of the value, as RESP and 64-bit protobuf fields hold their numbers as text. */
+export function added(value: unknown, amount: number): unknown {
+  if (typeof value === 'number') return value + amount;
+  if (typeof value === 'bigint') return value + BigInt(amount);
+  if (typeof value === 'string' && /^-?\d{1,40}$/.test(value)) return String(BigInt(value) + BigInt(amount));
+  return undefined;
+}
+
+/** Bytes that are not text stay bytes, so that encoding them again loses nothing. */
+export function textOrBytes(bytes: Buffer): string | Buffer {
+  return isUtf8(bytes) ? bytes.toString() : bytes;
+}
+
+export function bytesOf(value: unknown): Buffer {
+  return value instanceof Uint8Array ? Buffer.from(value) : Buffer.from(String(value));
+}
+
+function stepInto(value: unknown, key: string): unknown {
+  return typeof value === 'object' && value !== null && Object.hasOwn(value, key)
+    ? (value as Record<string, unknown>)[key]
+    : undefined;
+}

@@ -1,0 +1,86 @@
+import { aborted } from '../core/clock.ts';
+import type { Context } from '../core/context.ts';
+import { isAbort } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { ActiveRule, problemLog } from './active-rule.ts';
+import { type Address, showAddress } from './address.ts';
+import { startCallRelay } from './call-relay.ts';
+import { type RelayOptions, startRelay } from './relay.ts';
+import type { Rule } from './rules.ts';
+
+/** What passes through a proxy, and the rules that are in force on it. */
+export interface Traffic<C extends Context> {
+  /** What a rule's hits are counted in. */
+  unit: string;
+  open: RelayOptions['open'];
+  add(rule: ActiveRule<C>): void;
+  /** Lets go of all that the rule held. */
+  remove(rule: ActiveRule<C>): void;
+}
+
+/** A protocol and its rules, checked and loaded. */
+export interface Interception<C extends Context = never> {
+  protocol: string;
+  rules: Rule<C>[];
+  traffic(problem: (what: string) => void): Traffic<C>;
+}
+
+export interface Intercepting<C extends Context = never> {
+  open: RelayOptions['open'];
+  problem(what: string): void;
+  /** Puts a rule in force until `scope` is left. */
+  apply(scope: Scope, rule: Rule<C>, duration?: number): void;
+}
+
+/** Puts the standing rules in force, until `scope` is left. */
+export function intercept<C extends Context>(scope: Scope, interception: Interception<C>): Intercepting<C> {
+  const problem = problemLog(scope);
+  const traffic = interception.traffic(problem);
+  const { unit } = traffic;
+
+  const apply = (within: Scope, rule: Rule<C>, duration = 0): void => {
+    const { name } = rule;
+    const effect = {
+      effect: 'proxy-rule',
+      id: within.runtime.journal.newId(),
+      summary: `apply ${name} to ${unit}`,
+    };
+    const active = new ActiveRule(rule, within, problem);
+    within.record({ type: 'start', name });
+    traffic.add(active);
+    within.record({ type: 'applied', ...effect, hits: [], duration });
+    within.defer(() => {
+      traffic.remove(active);
+      within.record({ type: 'reverted', ...effect, measures: { [unit]: active.hits } });
+      if (active.hits === 0) within.log.warn(`${name} hit no ${unit}`);
+      within.record({ type: 'end', name, outcome: 'ok' });
+    });
+  };
+
+  if (interception.rules.length > 0) scope.runtime.admit();
+  for (const rule of interception.rules) {
+    const standing = scope.enter('rule', (inner) => {
+      apply(inner, rule);
+      return aborted(inner.signal);
+    });
+    standing.catch((error: unknown) => isAbort(error) || scope.runtime.fail(error));
+  }
+  return { open: traffic.open, problem, apply };
+}
+
+/** Resolves once it listens. It closes, with all its connections, when `scope` is left. */
+export async function startProxy<C extends Context>(
+  scope: Scope,
+  interception: Interception<C>,
+  { listen, upstream }: Record<'listen' | 'upstream', Address>,
+): Promise<Intercepting<C>> {
+  const start = interception.protocol === 'grpc' ? startCallRelay : startRelay;
+  const running = intercept(scope, interception);
+  const relay = await start({ listen, upstream, open: running.open, problem: running.problem });
+  scope.defer(() => relay.close());
+  const address = showAddress({ ...listen, port: relay.port });
+  scope.log.info(
+    `listening on ${address} for ${interception.protocol}, in front of ${showAddress(upstream)}`,
+  );
+  return running;
+}

@@ -1,0 +1,110 @@
+import { dirname, resolve } from 'node:path';
+import * as z from 'zod';
+import { readSource, type Source } from '../config/read.ts';
+import { whole } from '../config/values.ts';
+import { InputError } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { options, validate } from '../core/validate.ts';
+import { type Address, addressSchema, showAddress } from './address.ts';
+import { type CallTap, callTap } from './call-relay.ts';
+import { messageTraffic } from './message-traffic.ts';
+import { type Intercepting, type Interception, intercept, startProxy } from './proxy.ts';
+import { compileRule, entrySchema, messageRule } from './rules.ts';
+import { compileTcpRule, tcpRule } from './tcp/rules.ts';
+import { tcpTraffic } from './tcp/traffic.ts';
+import type { TranslatorSource } from './translators/custom.ts';
+import { isModuleName, loadProtocol, translatorShape } from './translators/index.ts';
+
+export const MOST_RULES = 1000;
+
+export const fileShape = {
+  $schema: z.string().optional(),
+  version: whole('the version of this format', 1, 1).optional(),
+};
+
+export function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  const list = z.array(item, 'expected a list').max(MOST_RULES);
+  // A key whose entries have all been commented out.
+  return z.preprocess((value) => value ?? undefined, list.default([]));
+}
+
+export const tcpRules = options({ ...fileShape, faults: listOf(entrySchema(tcpRule, 'tcpRule')) });
+export const messageRules = options({
+  ...fileShape,
+  ...translatorShape,
+  /** The call-level alterations, which the gRPC proxy reads. */
+  grpc: z.unknown().optional(),
+  faults: listOf(entrySchema(messageRule, 'messageRule')),
+});
+
+export interface ProxyRequest {
+  protocol: string | TranslatorSource;
+  listen: string | number;
+  upstream: string | number;
+  /** A file. */
+  rules?: string;
+  proto?: string | string[];
+}
+
+type Rules = Pick<Source, 'parse'> & { folder: string };
+
+/** Checks and loads all that a proxy needs, and returns what starts it. `inline` stands in for a rules file. */
+export async function prepareProxy(
+  request: ProxyRequest,
+  inline?: object,
+): Promise<(scope: Scope) => Promise<Intercepting>> {
+  const listen = validate('--listen', addressSchema, `${request.listen}`);
+  const upstream = validate('--upstream', addressSchema, `${request.upstream}`);
+  if (upstream.port === 0 || showAddress(listen) === showAddress(upstream))
+    throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
+  const rules = request.rules ? fromFile(request.rules) : fromData('triggers.Proxy', inline ?? {});
+  const interception = await load(request, rules, upstream);
+  return (scope) => startProxy(scope, interception, { listen, upstream });
+}
+
+/** For a gRPC proxy that another part runs. */
+export async function prepareGrpcTap(
+  source: Source,
+  proto: string[] | undefined,
+  upstream: Address = { host: 'unknown', port: 0 },
+): Promise<(scope: Scope) => CallTap> {
+  const folder = dirname(source.placeOf([]));
+  const interception = await load({ protocol: 'grpc', proto }, { parse: source.parse, folder }, upstream);
+  return (scope) => callTap(intercept(scope, interception).open);
+}
+
+async function load(
+  { protocol: given, proto = [] }: Pick<ProxyRequest, 'protocol' | 'proto'>,
+  { parse, folder }: Rules,
+  upstream: Address,
+): Promise<Interception> {
+  const protocol = typeof given === 'string' && !isModuleName(given) ? given.toLowerCase() : given;
+  if (protocol === 'tcp')
+    return {
+      protocol,
+      rules: parse(tcpRules).faults.map(compileTcpRule),
+      traffic: tcpTraffic,
+    } as Interception;
+  const settings = parse(messageRules);
+  const files = [...settings.proto.map((file) => resolve(folder, file)), ...[proto].flat()];
+  const loaded = await loadProtocol(protocol, { ...settings, proto: files }, process.cwd());
+  return {
+    protocol: typeof protocol === 'string' ? protocol : 'a translator of your own',
+    rules: settings.faults.map(compileRule),
+    traffic: (problem: (what: string) => void) =>
+      messageTraffic({ protocol: loaded, limit: settings.maxMessage, peers: [], problem }, upstream),
+  } as Interception;
+}
+
+function fromFile(file: string): Rules {
+  const source = readSource(file);
+  const folder = dirname(file);
+  if (!Array.isArray(source.data)) return { parse: source.parse, folder };
+  throw new InputError(
+    `${source.placeOf([])}: expected the list of rules under the key faults, as in faults: [...]`,
+  );
+}
+
+function fromData(where: string, data: unknown): Rules {
+  return { parse: (schema) => validate(where, schema, data), folder: '.' };
+}

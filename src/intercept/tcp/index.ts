@@ -1,0 +1,1 @@
+export { bandwidth, latency, limit, reset, slice, slowClose, stall } from './faults.ts';

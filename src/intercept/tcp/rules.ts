@@ -1,0 +1,36 @@
+import type * as z from 'zod';
+import { choice, either, oneOrMore } from '../../config/values.ts';
+import type { Fault } from '../../core/context.ts';
+import { faultSchema } from '../../core/fault.ts';
+import { options } from '../../core/validate.ts';
+import { behaviourSchema } from '../actions.ts';
+import { combine, type Rule, ruleShape } from '../rules.ts';
+import type { Shape, TcpConnection } from './connection.ts';
+import { FOR_EVER, shapeForms, shaping } from './faults.ts';
+
+export const TCP_WORDS = ['stall', 'reset'] as const;
+
+const shape = behaviourSchema<Shape>(
+  shapeForms(),
+  choice(TCP_WORDS).transform((word) => (word === 'stall' ? { stall: FOR_EVER } : { reset: 0 })),
+  TCP_WORDS,
+);
+
+export const tcpRule = options({
+  name: ruleShape.name,
+  do: oneOrMore(
+    either<Shape | Fault<TcpConnection>>((value) =>
+      typeof value === 'function' ? (faultSchema as z.ZodType<Fault<TcpConnection>>) : shape,
+    ),
+    { $ref: '#/$defs/tcpBehaviour' },
+  ),
+  direction: choice(['upstream', 'downstream']).optional(),
+  probability: ruleShape.probability,
+});
+
+export function compileTcpRule(data: z.output<typeof tcpRule>, index: number): Rule<TcpConnection> {
+  const faults = data.do.map((each) =>
+    typeof each === 'function' ? each : shaping({ ...each, direction: each.direction ?? data.direction }),
+  );
+  return combine(faults, data, index);
+}
