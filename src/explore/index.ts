@@ -1,1 +1,67 @@
-export {};
+import type { Duration } from '../core/duration.ts';
+import type { Behaviour } from '../intercept/behaviours.ts';
+import type { RuleInput } from '../intercept/rules.ts';
+import type { GeneratorName } from './generators.ts';
+import type { Scheduler } from './schedulers.ts';
+
+export type { Choice, Scheduler } from './schedulers.ts';
+
+type Command = readonly (string | number)[];
+
+/** What a config file holds. From TypeScript, faults, preconditions and the scheduler may be functions. */
+export interface ExploreConfig {
+  nodes: { count: number; start: Command };
+  peers?: 'separate' | 'shared';
+  /** A built-in translator's name, or the path of a module. */
+  protocol: string;
+  proto?: string | string[];
+  typeField?: string;
+  prefix?: { bytes?: number; endian?: 'big' | 'little'; inclusive?: boolean };
+  maxMessage?: number | string;
+  clients?: readonly Command[];
+  check?: Command;
+  scheduler?: {
+    type?: string | Scheduler;
+    seed?: number;
+    steps?: number;
+    iterations?: number;
+    depth?: number;
+    replays?: number;
+  };
+  faults?: readonly (
+    | Behaviour
+    | (RuleInput & { for?: GeneratorName; times?: number; always?: boolean; maxDown?: number })
+  )[];
+  maxDown?: number;
+  timeouts?: Partial<Record<'step' | 'idle' | 'start' | 'drain' | 'check', Duration>>;
+}
+
+export interface ExploreOptions {
+  seed?: number;
+  /** The folder for the traces and logs. */
+  out?: string;
+  /** Where the commands of a config that is not a file run. */
+  directory?: string;
+  signal?: AbortSignal;
+}
+
+export interface ExploreResult {
+  seed: number;
+  out: string;
+  iterations: number;
+  steps: number;
+  seconds: number;
+  /** How often each entry of `faults` struck. */
+  faults: Record<string, number>;
+  /** Of the last iteration, if it failed. It failed again in `reproduced` of its `replays`. */
+  failure?: { reason: string; output: string[]; trace: string; replays: number; reproduced: number };
+}
+
+/** Does what `gremlins explore` does, for a config or the path of one. A failure is in the result, not thrown. */
+export async function explore(
+  config: string | ExploreConfig,
+  options: ExploreOptions = {},
+): Promise<ExploreResult> {
+  const { search } = await import('./search.ts');
+  return search(config, options);
+}

@@ -1,0 +1,12 @@
+# yaml-language-server: $schema=../../schemas/explore.schema.json
+# A replica keeps whichever value reaches it last. No fault is needed, only an unlucky order.
+nodes:
+  count: 3
+  start: [node, replica.js, "{id}", "{port}", "{peers}", "{dir}", reorder]
+protocol: jsonl
+clients:
+  - [node, client.js, "{ports}", 0, apple]
+  - [node, client.js, "{ports}", 1, pear]
+check: [node, check.js, "{ports}", "{dir}"]
+scheduler: { type: random, steps: 200, iterations: 200 }
+timeouts: { idle: 0 } # The replicas have no timers to wait for.

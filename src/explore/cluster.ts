@@ -1,0 +1,150 @@
+import { connect } from 'node:net';
+import { formatDuration } from '../core/duration.ts';
+import type { Scope } from '../core/scope.ts';
+import { readProcess } from '../host/proc.ts';
+import { startCallRelay } from '../intercept/call-relay.ts';
+import type { Network } from '../intercept/network.ts';
+import { startRelay } from '../intercept/relay.ts';
+import { detailsOf, fill, type Values } from './commands.ts';
+import { claimPort, LOOPBACK } from './ports.ts';
+import { type Child, type Launcher, launchChild } from './processes.ts';
+import type { Queue } from './queue.ts';
+import type { System } from './schema.ts';
+import type { Failure } from './steps.ts';
+import type { Stillness } from './stillness.ts';
+
+export interface ClusterOptions {
+  scope: Scope;
+  system: System;
+  launcher: Launcher;
+  /** What `{dir}` stands for. */
+  folder: string;
+  network: Network;
+  queue: Queue;
+  stillness: Stillness;
+  /** Is filled with each node's address, under `peers: shared`. */
+  sharedPeers: string[];
+  problem(what: string): void;
+}
+
+/** One iteration's processes, with their ports and the interceptors before those. */
+export class Cluster {
+  failure: Failure | undefined;
+  readonly #options: ClusterOptions;
+  readonly #children = new Set<Child>();
+  readonly #nodes: Child[] = [];
+  readonly #ready: Promise<boolean>[] = [];
+  /** Each node's port, by the port's name. The main one has none. */
+  readonly #ports = new Map<string | undefined, number[]>();
+  /** For each node, how it reaches each node. */
+  readonly #peers: string[][] = [];
+
+  constructor(options: ClusterOptions) {
+    this.#options = options;
+  }
+
+  readonly pids = (): number[] => [...this.#children].flatMap(({ pid }) => pid ?? []);
+
+  /** Whether a child has ended, and the news of it is still on its way. */
+  readonly isExiting = (): boolean => [...this.#children].some(({ pid }) => !pid || !readProcess(pid));
+
+  async open(): Promise<void> {
+    const { scope, system, network, sharedPeers } = this.#options;
+    const ids = network.nodes as number[];
+    for (const name of [undefined, ...detailsOf('port', [system.nodes.start])]) {
+      const ports: number[] = [];
+      for (const _ of ids) ports.push(await claimPort(scope));
+      this.#ports.set(name, ports);
+    }
+    const isShared = (system.peers ?? system.nodes.peers) === 'shared';
+    if (isShared) for (const to of ids) sharedPeers.push(await this.#intercept('unknown', to));
+    for (const from of ids) {
+      const peers = [...sharedPeers];
+      if (!isShared) for (const to of ids) peers.push(await this.#intercept(from, to));
+      this.#peers.push(peers);
+    }
+    scope.defer(() => Promise.all([...this.#children].map((child) => child.kill())));
+    await Promise.all(ids.map((id) => this.start(id)));
+  }
+
+  async start(id: number): Promise<void> {
+    const peers = this.#peers[id] as string[];
+    const child = this.launch(`node-${id}`, this.#options.system.nodes.start, {
+      id: () => id,
+      port: (name) => this.#ports.get(name)?.[id],
+      peers: () => peers.join(','),
+      peer: (other) => peers[Number(other)],
+      self: () => peers[id],
+    });
+    this.#nodes[id] = child;
+    void child.exited.then((how = 'exited with status 0') => {
+      if (!child.killed)
+        this.failure ??= { kind: 'exit', reason: `node ${id} ${how} unasked`, log: `node-${id}` };
+    });
+    this.#ready[id] = this.#awaitPort(id, child);
+    await this.#ready[id];
+  }
+
+  async crash(id: number): Promise<void> {
+    this.#ready[id] = Promise.resolve(false);
+    await this.#nodes[id]?.kill();
+  }
+
+  signal(id: number, name: NodeJS.Signals): void {
+    this.#nodes[id]?.signal(name);
+  }
+
+  launch(name: string, command: string[], values: Values = {}): Child {
+    const { launcher, folder, stillness, scope } = this.#options;
+    scope.signal.throwIfAborted();
+    const common: Values = { dir: () => folder, ports: (port) => this.#ports.get(port)?.join(',') };
+    const child = launchChild(launcher, name, fill(command, { ...common, ...values }));
+    this.#children.add(child);
+    void child.exited.then(() => {
+      this.#children.delete(child);
+      stillness.stirred();
+    });
+    return child;
+  }
+
+  async #intercept(from: number | 'unknown', to: number): Promise<string> {
+    const { scope, system, queue, stillness, problem } = this.#options;
+    const relay = await (system.protocol === 'grpc' ? startCallRelay : startRelay)({
+      listen: { host: LOOPBACK, port: 0 },
+      upstream: { host: LOOPBACK, port: this.#portOf(to) },
+      open: queue.opener(from, to),
+      admit: async () => (await this.#ready[to]) === true,
+      problem: (what) => this.#nodes[to]?.running && !scope.signal.aborted && problem(what),
+      observer: stillness,
+    });
+    scope.defer(() => relay.close());
+    return `${LOOPBACK}:${relay.port}`;
+  }
+
+  #portOf(id: number): number {
+    return this.#ports.get(undefined)?.[id] as number;
+  }
+
+  async #awaitPort(id: number, child: Child): Promise<boolean> {
+    const { scope, system } = this.#options;
+    const began = scope.clock.now();
+    while (child.running && !this.failure && !scope.signal.aborted) {
+      if (await this.#accepts(this.#portOf(id))) return true;
+      const waited = scope.clock.now() - began;
+      if (waited > system.timeouts.start) {
+        const reason = `node ${id} did not listen on ${LOOPBACK} at {port} within ${formatDuration(system.timeouts.start)}`;
+        this.failure ??= { kind: 'start', reason, log: `node-${id}` };
+      }
+      await scope.clock.sleep(0.004 + Math.min(waited / 20, 0.05));
+    }
+    return false;
+  }
+
+  #accepts(port: number): Promise<boolean> {
+    return new Promise((resolve) => {
+      // Closed gently, as a reset would end a node that does not expect errors on its sockets.
+      const socket = connect(port, LOOPBACK, () => resolve(Boolean(socket.end().resume().unref())));
+      socket.on('error', () => resolve(false));
+    });
+  }
+}

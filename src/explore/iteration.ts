@@ -1,0 +1,117 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { formatDuration } from '../core/duration.ts';
+import type { Events, RunEvent } from '../core/events.ts';
+import type { Scope } from '../core/scope.ts';
+import { startKeeper } from '../host/keeper.ts';
+import { showCommand } from '../host/launch.ts';
+import type { Subject } from './plan.ts';
+import type { Failure } from './steps.ts';
+import { World } from './world.ts';
+
+/** So many different problems are logged in a run. */
+const PROBLEMS = 20;
+
+export type Judged = Events['judged'];
+
+export interface Outcome extends Judged {
+  events: RunEvent[];
+  /** How many the driver took. */
+  steps: number;
+  /** Holds `logs` and `dir`, until the next iteration begins. */
+  folder: string;
+}
+
+export type Iterate = (iteration: number, drive: (world: World) => Promise<void>) => Promise<Outcome>;
+
+/** Returns what runs one iteration: start, the driver's steps, heal, drain, check. Nothing of it outlives `root`. */
+export async function openIterations(root: Scope, subject: Subject): Promise<Iterate> {
+  const top = mkdtempSync(join(tmpdir(), 'gremlins-explore-'));
+  const keeper = await startKeeper(root.runtime.journal.newId(), top);
+  root.defer(() => keeper.finish());
+  const problems = new Set<string>();
+  const problem = (what: string): void => {
+    if (problems.size < PROBLEMS && !problems.has(what) && problems.add(what))
+      root.log.warn(what.slice(0, 500));
+  };
+  let runs = 0;
+
+  return async (iteration, drive) => {
+    root.runtime.admit();
+    rmSync(join(top, `${runs}`), { recursive: true, force: true, maxRetries: 3 });
+    const folder = join(top, `${++runs}`);
+    for (const part of ['logs', 'dir']) mkdirSync(join(folder, part), { recursive: true });
+    const launcher = { keeper, directory: subject.directory, logs: join(folder, 'logs') };
+    const events: RunEvent[] = [];
+    const live = async (scope: Scope): Promise<Outcome> => {
+      scope.defer(root.runtime.subscribe((event) => events.push(event)));
+      scope.record({ type: 'iteration', iteration });
+      const world = new World(scope, { subject, launcher, folder: join(folder, 'dir'), problem });
+      await world.cluster.open();
+      await world.settle();
+      await drive(world);
+      const { step: steps } = world.network;
+      const judged = await judge(world);
+      scope.record({ type: 'judged', ...judged });
+      return { ...judged, events, steps, folder };
+    };
+    return root.enter('iteration', live, { path: `iteration#${iteration}` });
+  };
+}
+
+async function judge(world: World): Promise<Judged> {
+  const { cluster, clients } = world;
+  const { check, timeouts } = world.options.subject.system;
+  const timers = world.timers || undefined;
+  if (cluster.failure) return { failure: cluster.failure, timers };
+  await world.beginDrain();
+  const haveExited = (): boolean =>
+    world.unstarted.length === 0 && [...clients.values()].every(({ running }) => !running);
+  const drained = await drain(world, timeouts.drain, (isEmpty) => isEmpty && haveExited(), true);
+  const drainTimedOut = (!drained && !cluster.failure) || undefined;
+  if (drainTimedOut) {
+    world.options.problem(
+      `messages or clients were still running after the ${formatDuration(timeouts.drain)} of timeouts.drain`,
+    );
+    await Promise.all([...clients.values()].map((client) => client.kill()));
+  }
+  const failure = check && !cluster.failure ? await runCheck(world, check) : undefined;
+  return { failure: cluster.failure ?? failure, timers, drainTimedOut };
+}
+
+/** Delivers the oldest message first, and starts a client when there is none. False if the time ran out. */
+async function drain(
+  world: World,
+  seconds: number,
+  isDone: (isEmpty: boolean) => boolean,
+  withClients: boolean,
+): Promise<boolean> {
+  const { network, queue, cluster, scope } = world;
+  const end = scope.clock.now() + seconds;
+  while (!cluster.failure) {
+    const oldest = queue.heads.find(world.isDeliverable);
+    const [client] = withClients ? world.unstarted : [];
+    const left = end - scope.clock.now();
+    if (isDone(!oldest)) return true;
+    if (left <= 0) break;
+    if (oldest || client !== undefined) network.step++;
+    // Nodes that never stop talking must not keep a client from its turn.
+    if (client !== undefined && (!oldest || left < seconds / 2)) await world.startClient(client);
+    else if (oldest) await world.deliver(oldest);
+    else await world.until(() => isDone(true) || queue.heads.some(world.isDeliverable), left);
+  }
+  return false;
+}
+
+/** The nodes are still running, and their messages flow, as the check may ask them things. */
+async function runCheck(world: World, command: string[]): Promise<Failure | undefined> {
+  const seconds = world.options.subject.system.timeouts.check;
+  const child = world.cluster.launch('check', command);
+  await world.settle();
+  const finished = await drain(world, seconds, () => !child.running, false);
+  const how = finished ? await child.exited : `did not finish within ${formatDuration(seconds)}`;
+  return how === undefined
+    ? undefined
+    : { kind: 'check', reason: `the check, ${showCommand(command)}, ${how}`, log: 'check' };
+}

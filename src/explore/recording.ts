@@ -1,0 +1,129 @@
+import { hostname } from 'node:os';
+import * as z from 'zod';
+import { InputError } from '../core/errors.ts';
+import type { RunEvent } from '../core/events.ts';
+import { validate } from '../core/validate.ts';
+import { showCommand } from '../host/launch.ts';
+import { actionSchema, nodeSchema } from '../intercept/actions.ts';
+import { misfit } from '../intercept/rules.ts';
+import { isModuleName } from '../intercept/translators/index.ts';
+import { VERSION } from '../package.ts';
+import type { Run } from '../run/run.ts';
+import { readEvents, readHeader } from '../trace/read.ts';
+import { seal, sealChecker, unvouched } from '../trace/seal.ts';
+import { TRACE_FORMAT, TRACE_VERSION, type TraceHeader } from '../trace/write.ts';
+import type { Judged } from './iteration.ts';
+import type { Subject } from './plan.ts';
+import { type System, systemSchema } from './schema.ts';
+import { describeAction, isStep, type Step } from './steps.ts';
+
+export interface ExploreHeader extends TraceHeader {
+  kind: 'explore';
+  directory: string;
+  config: unknown;
+  seal?: string;
+}
+
+/** The last iteration in a trace. */
+export interface Recording {
+  header: ExploreHeader;
+  system: System;
+  iteration: number;
+  events: RunEvent[];
+  /** Those that the scheduler chose. */
+  steps: Step[];
+  /** Missing if the iteration was cut short. */
+  judged?: Judged;
+}
+
+const node = nodeSchema(['unknown']);
+const count = z.number().int().min(0);
+const identity = z.object({ from: node, to: node, type: z.string(), nth: count });
+const SHAPES: Record<string, z.ZodType> = {
+  iteration: z.object({ iteration: count }),
+  deliver: z.object({ step: count, message: identity }),
+  fault: z.object({
+    step: count,
+    name: z.string(),
+    when: z.union([identity, z.strictObject({ step: count })]),
+    do: actionSchema(),
+  }),
+  client: z.object({ step: count, client: count }),
+  'client-exit': z.object({ client: count, error: z.string().optional() }),
+  drain: z.object({ restarted: z.array(node) }),
+  judged: z.object({ failure: z.object({ kind: z.string(), reason: z.string() }).optional() }),
+};
+
+export function headerFor(run: Run, { system: config, directory }: Subject): ExploreHeader {
+  return {
+    format: TRACE_FORMAT,
+    version: TRACE_VERSION,
+    gremlins: VERSION,
+    kind: 'explore',
+    run: run.id,
+    host: hostname(),
+    seed: run.seed,
+    startedAt: new Date().toISOString(),
+    modules: [],
+    part: 1,
+    directory,
+    config,
+    seal: seal(run.journal.folder, { directory, config }),
+  };
+}
+
+export function traceText(lines: readonly object[]): string {
+  return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+}
+
+export function stepsOf(events: readonly RunEvent[]): Step[] {
+  return (events as readonly Step[]).filter((event) => isStep(event) && !event.drain);
+}
+
+export function readRecording(file: string, warn: (message: string) => void): Recording {
+  const header = readHeader(file) as ExploreHeader;
+  const { config: system } = validate(
+    `${file}:1`,
+    z.object({ directory: z.string(), config: systemSchema }),
+    header,
+  );
+  const ids = Array.from({ length: system.nodes.count }, (_, id) => id);
+  let events: RunEvent[] = [];
+  let iteration = 0;
+  let judged: Judged | undefined;
+  for (const { event, place } of readEvents(file, warn)) {
+    if (Object.hasOwn(SHAPES, event.type)) validate(place, SHAPES[event.type] as z.ZodType, event);
+    const problem = event.type === 'fault' && misfit(actionSchema().parse(event.do), ids);
+    if (problem) throw new InputError(`${place}: do: ${problem.message}, got ${problem.input}`);
+    if (event.type === 'iteration') [events, iteration, judged] = [[], event.iteration, undefined];
+    if (event.type === 'judged') judged = event;
+    events.push(event);
+  }
+  if (iteration === 0) throw new InputError(`${file} holds no iteration`);
+  return { header, system, iteration, events, steps: stepsOf(events), judged };
+}
+
+/** All that a replay would run or load. */
+export function commandsOf({ header: { directory }, system }: Recording): string[] {
+  return [
+    ...[system.nodes.start, ...system.clients, ...(system.check ? [system.check] : [])].map(
+      (command) => `run ${showCommand(command)} in ${directory}`,
+    ),
+    ...(isModuleName(system.protocol) ? [`load ${system.protocol} from ${directory}`] : []),
+  ];
+}
+
+/** Throws unless this user has run all of it before. */
+export function vouchFor(file: string, recording: Recording): void {
+  const { directory, config, seal: given } = recording.header;
+  const isSealed = sealChecker();
+  const strange = [
+    ...(isSealed({ directory, config }, given) ? [] : commandsOf(recording)),
+    ...recording.steps.flatMap((step) =>
+      step.type === 'fault' && actionSchema().parse(step.do).kind === 'fault' && !isSealed(step.do, step.seal)
+        ? `inject ${describeAction(step.do)}`
+        : [],
+    ),
+  ];
+  if (strange.length > 0) throw unvouched(file, strange);
+}

@@ -1,0 +1,133 @@
+import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { InputError, messageOf } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { chooseSeed } from '../run/run.ts';
+import { saveFile } from '../trace/save.ts';
+import { TraceWriter } from '../trace/write.ts';
+import { follow } from './follow.ts';
+import type { ExploreOptions, ExploreResult } from './index.ts';
+import type { Iterate, Outcome } from './iteration.ts';
+import { loadPlan, type Plan } from './plan.ts';
+import { type ExploreHeader, headerFor, stepsOf, traceText } from './recording.ts';
+import { lastWords, type Running, withIterations } from './running.ts';
+import { schedule } from './schedule.ts';
+import type { Failure } from './steps.ts';
+
+/** Seconds between lines of progress. */
+const PROGRESS = 5;
+const OWN_LOG = /^(node-\d+|client-\d+|check)\.log$/;
+
+export async function search(
+  config: string | object,
+  options: ExploreOptions & Pick<Running, 'onEvent'>,
+): Promise<ExploreResult> {
+  const plan = await loadPlan(config, options.directory && resolve(options.directory));
+  const seed = options.seed ?? plan.search.seed ?? chooseSeed();
+  const out = resolve(options.out ?? join('gremlins-out', `seed-${seed}`));
+  try {
+    mkdirSync(out, { recursive: true });
+  } catch (error) {
+    throw new InputError(`cannot make the folder ${out}: ${messageOf(error)}. Give --out another`);
+  }
+
+  return withIterations(plan, { ...options, seed }, async (iterate, root, run) => {
+    const header = headerFor(run, plan);
+    const file = join(out, 'trace.jsonl');
+    const trace = new TraceWriter({
+      folder: run.journal.folder,
+      file,
+      header: { ...header, part: 0 } as ExploreHeader,
+      warn: root.log.warn,
+    });
+    root.log.info(`seed ${seed}`);
+    const stopTracing = run.subscribe((event) => trace.write(event));
+    const result: ExploreResult = { seed, out, iterations: 0, steps: 0, seconds: 0, faults: {} };
+    const failed = await iterateAll(plan, iterate, root, result).finally(() => {
+      stopTracing();
+      trace.close();
+    });
+    if (failed) {
+      const failure = {
+        ...(failed.failure as Failure),
+        output: lastWords(failed),
+        trace: keep(failed, header, out),
+      };
+      root.log.info(`iteration ${result.iterations} failed: ${failure.reason}`);
+      return {
+        ...result,
+        failure: { ...failure, ...(await replayRate(plan, iterate, failed, result.iterations)) },
+      };
+    }
+    for (const [name, strikes] of Object.entries(result.faults))
+      if (strikes === 0) root.log.warn(`${name} never struck`);
+    if (existsSync(join(out, 'failure.jsonl')))
+      root.log.warn(`${join(out, 'failure.jsonl')} is from an earlier run`);
+    return result;
+  });
+}
+
+/** Counts in `result` as it goes, and gives the first iteration that fails. */
+async function iterateAll(
+  plan: Plan,
+  iterate: Iterate,
+  { clock, log }: Scope,
+  result: ExploreResult,
+): Promise<Outcome | undefined> {
+  const began = clock.now();
+  let reported = began;
+  let longest = 0;
+  let delivered = false;
+  result.faults = Object.fromEntries(plan.faults.map(({ name }) => [name, 0]));
+  while (result.iterations < plan.search.iterations) {
+    const iteration = ++result.iterations;
+    const length = longest || plan.search.steps;
+    const outcome = await iterate(iteration, (world) => schedule(world, plan, { iteration, length }));
+    longest = Math.max(longest, outcome.steps);
+    result.steps += outcome.steps;
+    result.seconds = clock.now() - began;
+    for (const event of outcome.events) {
+      if (event.type === 'fault') result.faults[event.name] = (result.faults[event.name] ?? 0) + 1;
+      delivered ||= event.type === 'deliver' || (event.type === 'fault' && 'type' in event.when);
+    }
+    if (outcome.failure) return outcome;
+    if (clock.now() - reported < PROGRESS) continue;
+    reported = clock.now();
+    log.info(`${iteration} of ${plan.search.iterations} iterations have passed`);
+  }
+  if (!delivered)
+    log.warn(
+      'no message came through. Do the nodes reach each other by {peers}? If they wait for a timer, raise timeouts.idle',
+    );
+  return undefined;
+}
+
+/** Leaves the failure's trace, logs and `{dir}` in place of an earlier one's. Gives the trace's path. */
+function keep({ events, folder }: Outcome, header: ExploreHeader, out: string): string {
+  const trace = join(out, 'failure.jsonl');
+  saveFile(trace, traceText([header, ...events]));
+  for (const name of readdirSync(out))
+    if (OWN_LOG.test(name) || name === 'failure-dir') rmSync(join(out, name), { recursive: true });
+  cpSync(join(folder, 'logs'), out, { recursive: true });
+  // Sockets and pipes cannot be copied.
+  const filter = (path: string): boolean => lstatSync(path).isFile() || lstatSync(path).isDirectory();
+  cpSync(join(folder, 'dir'), join(out, 'failure-dir'), { recursive: true, filter });
+  return trace;
+}
+
+async function replayRate(
+  plan: Plan,
+  iterate: Iterate,
+  failed: Outcome,
+  iteration: number,
+): Promise<{ replays: number; reproduced: number }> {
+  const steps = stepsOf(failed.events);
+  // Each would only wait out the time-out again.
+  const replays = failed.failure?.kind === 'start' ? 0 : plan.search.replays;
+  let reproduced = 0;
+  for (let count = 0; count < replays; count++) {
+    const again = await iterate(iteration, async (world) => void (await follow(world, steps, failed)));
+    if (again.failure?.kind === failed.failure?.kind) reproduced++;
+  }
+  return { replays, reproduced };
+}

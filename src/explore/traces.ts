@@ -1,0 +1,140 @@
+// What `gremlins replay`, `shrink` and `report` do with the trace of an exploration.
+import { asCommand } from '../cli/exploring.ts';
+import { type LogFormat, openLog, print, printJson } from '../cli/output.ts';
+import type { ShrinkOptions } from '../cli/shrink.ts';
+import { runShrink } from '../cli/shrinking.ts';
+import { InputError } from '../core/errors.ts';
+import { type Candidates, removals } from '../trace/candidates.ts';
+import { checkOutput, saveFile } from '../trace/save.ts';
+import { diagramPage, diagramText } from './diagram.ts';
+import { type Followed, follow } from './follow.ts';
+import type { Outcome } from './iteration.ts';
+import { loadSubject, type Subject } from './plan.ts';
+import {
+  commandsOf,
+  headerFor,
+  type Recording,
+  readRecording,
+  stepsOf,
+  traceText,
+  vouchFor,
+} from './recording.ts';
+import { lastWords, withIterations } from './running.ts';
+import { describeStep, type Step } from './steps.ts';
+
+interface ReplayOptions {
+  allowCommands?: boolean;
+  dryRun?: boolean;
+  trace?: string;
+  check?: string;
+  reset?: string;
+  logFormat: LogFormat;
+}
+
+/** 1 if it fails again, 0 if it was followed and passes, and 2 if it passes but could not be followed. */
+export async function replayExploration(file: string, options: ReplayOptions): Promise<number> {
+  const log = openLog({ format: options.logFormat });
+  const recording = readRecording(file, log.warn);
+  const { steps, judged = {}, iteration, header } = recording;
+  if (options.dryRun) {
+    print(...commandsOf(recording), ...steps.map((step) => `step ${step.step}: ${describeStep(step)}`));
+    return 0;
+  }
+  if (options.trace !== undefined) checkOutput('--trace', options.trace, [file]);
+  const subject = await subjectOf(file, recording, options);
+  return asCommand(options.logFormat, (running) =>
+    withIterations(subject, { ...running, seed: header.seed }, async (iterate, _root, run) => {
+      let followed: Followed = { skipped: 0 };
+      const outcome = await iterate(iteration, async (world) => {
+        followed = await follow(world, steps, judged);
+      });
+      if (options.trace !== undefined)
+        saveFile(options.trace, traceText([headerFor(run, subject), ...outcome.events]));
+      const { divergence, changed, skipped } = followed;
+      const { failure } = outcome;
+      if (changed)
+        log.warn(`${changed} has other content than it had, so the nodes differ or are not deterministic`);
+      const status = failure ? 1 : divergence ? 2 : 0;
+      const passed = divergence ? 'not reproduced: nothing failed, but this was another run' : 'passed';
+      if (options.logFormat === 'json') printJson({ status, steps: steps.length, ...followed, failure });
+      else
+        print(
+          divergence ? `diverged at ${divergence}` : `followed ${outcome.steps} of ${steps.length} steps`,
+          ...(divergence ? [`left out ${skipped} of ${steps.length} steps`] : []),
+          failure
+            ? `failed${failure.kind === judged.failure?.kind ? ' again' : ''}: ${failure.reason}`
+            : passed,
+          ...lastWords(outcome).map((line) => `  ${line}`),
+        );
+      return status;
+    }),
+  );
+}
+
+export async function shrinkExploration(file: string, options: ShrinkOptions): Promise<number> {
+  const recording = readRecording(file, openLog({ format: options.logFormat }).warn);
+  const { steps: whole, judged, iteration, header } = recording;
+  const kind = judged?.failure?.kind;
+  if (!kind) throw new InputError(`${file} records no failure, so there is nothing to shrink`);
+  const subject = await subjectOf(file, recording, options);
+  // The result is what a trial really did, so that it replays step for step.
+  const failures = new WeakMap<Step[], Outcome>();
+  return runShrink<Step[]>(file, options, {
+    whole,
+    passes: [{ name: 'removing steps', candidates: fewerSteps }],
+    async trial(steps, signal) {
+      const outcome = await withIterations(subject, { seed: header.seed, signal }, (iterate) =>
+        iterate(
+          iteration,
+          async (world) => void (await follow(world, steps, { ...judged, loosely: steps !== whole })),
+        ),
+      );
+      if (outcome.failure?.kind !== kind) return 'passed';
+      failures.set(steps, outcome);
+      return 'failed';
+    },
+    key: (steps) => steps.map((step) => whole.indexOf(step)).join(),
+    describe: (steps) => `${steps.length} step${steps.length === 1 ? '' : 's'}`,
+    list: (steps) => [
+      ...stepsOf(failures.get(steps)?.events ?? []).map(describeStep),
+      'then heal, start any other clients one by one, and deliver the rest in the order sent',
+    ],
+    render: ({ best, trials, failed, of }) =>
+      traceText([
+        { ...header, shrunk: { from: whole.length, trials, failed, of } },
+        ...(failures.get(best) as Outcome).events,
+      ]),
+    replayOptions: options.allowCommands ? ['--allow-commands'] : [],
+  });
+}
+
+export function reportExploration(file: string, { out }: { out?: string }): number {
+  const recording = readRecording(file, openLog({ timed: false }).warn);
+  if (out === undefined) print(...diagramText(file, recording));
+  else {
+    saveFile(out, diagramPage(file, recording));
+    print(`report: ${out}`);
+  }
+  return 0;
+}
+
+/** The drain delivers whatever a schedule leaves out, so the boldest cuts are all its steps, and all its faults. */
+function* fewerSteps(steps: Step[]): Candidates<Step[]> {
+  if (steps.length === 0 || (yield [])) return;
+  const faultless = steps.filter(({ type }) => type !== 'fault');
+  const isWorthTrying = faultless.length > 0 && faultless.length < steps.length;
+  yield* removals(isWorthTrying && (yield faultless) ? faultless : steps);
+}
+
+function subjectOf(
+  file: string,
+  recording: Recording,
+  options: Omit<ReplayOptions, 'logFormat'>,
+): Promise<Subject> {
+  if (options.check !== undefined || options.reset !== undefined)
+    throw new InputError(
+      `${file} is from gremlins explore, which starts afresh and has its own check. Leave out --check and --reset`,
+    );
+  if (!options.allowCommands) vouchFor(file, recording);
+  return loadSubject(recording.system, recording.header.directory, () => `${file}:1`);
+}

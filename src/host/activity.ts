@@ -1,0 +1,106 @@
+import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
+import { readProcFile, unlessGone } from './proc.ts';
+
+interface Thread {
+  stat: number;
+  /** Its time on a processor, and how often it has had one. */
+  schedstat: number | undefined;
+}
+
+const buffer = Buffer.allocUnsafe(1024);
+
+/** The processes and all their descendants, parents first. */
+export function treeOf(pids: readonly number[]): { pid: number; threads: string[] }[] {
+  return pids.flatMap((pid) => {
+    const threads = unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+    const children = threads.flatMap(
+      (thread) => readProcFile(pid, `task/${thread}/children`).match(/\d+/g) ?? [],
+    );
+    return [{ pid, threads }, ...treeOf(children.map(Number))];
+  });
+}
+
+/**
+ * Tells when some processes have nothing left to do. Loopback wakes the receiver before a write returns, so a
+ * moment at which every thread sleeps is one at which all that was sent has been dealt with.
+ */
+export class Activity {
+  readonly #threads = new Map<string, Thread>();
+  readonly #loadavg = openSync('/proc/loadavg', 'r');
+  #listedFor = '';
+  #lastBusy: Thread | undefined;
+
+  isQuiet(pids: readonly number[]): boolean {
+    if (this.#lastBusy && isBusy(this.#lastBusy)) return false;
+    // The states are read one by one, and mean nothing if a thread has run meanwhile and woken an earlier one.
+    const before = this.#runTimes();
+    if (this.#relist(pids)) return false;
+    this.#lastBusy = [...this.#threads.values()].find(isBusy);
+    return !this.#lastBusy && this.#runTimes() === before;
+  }
+
+  close(): void {
+    this.#keep(new Set());
+    closeSync(this.#loadavg);
+  }
+
+  #runTimes(): string {
+    let times = '';
+    for (const { schedstat } of this.#threads.values())
+      times += schedstat === undefined ? '' : read(schedstat);
+    return times;
+  }
+
+  /** Whether the threads have changed. They can only have if the kernel has given out a pid. */
+  #relist(pids: readonly number[]): boolean {
+    const state = `${pids} ${read(this.#loadavg).split(' ').at(-1)}`;
+    if (state === this.#listedFor) return false;
+    this.#listedFor = state;
+    return this.#keep(
+      new Set(
+        treeOf(pids).flatMap(({ pid, threads }) => threads.map((thread) => `/proc/${pid}/task/${thread}`)),
+      ),
+    );
+  }
+
+  #keep(folders: Set<string>): boolean {
+    let changed = false;
+    for (const [folder, { stat, schedstat }] of this.#threads) {
+      if (folders.delete(folder)) continue;
+      this.#threads.delete(folder);
+      closeSync(stat);
+      if (schedstat !== undefined) closeSync(schedstat);
+      this.#lastBusy = undefined;
+      changed = true;
+    }
+    for (const folder of folders) {
+      const [stat, schedstat] = ['stat', 'schedstat'].map((name) =>
+        unlessGone(() => openSync(`${folder}/${name}`, 'r')),
+      );
+      if (stat !== undefined) this.#threads.set(folder, { stat, schedstat });
+      changed = true;
+    }
+    return changed;
+  }
+}
+
+/** Running, waiting for a processor, or waiting for a disk. */
+function isBusy({ stat }: Thread): boolean {
+  const text = read(stat);
+  const state = text[text.lastIndexOf(')') + 2];
+  return state === 'R' || state === 'D';
+}
+
+/** Reading an open file again takes a third of the time that opening it does. Nothing for one that is gone. */
+function read(descriptor: number): string {
+  return (
+    unlessGone(() => buffer.toString('latin1', 0, readSync(descriptor, buffer, 0, buffer.length, 0))) ?? ''
+  );
+}
+
+/** The bytes that each IPv4 TCP socket has been given and has had no acknowledgement of, by `PORT>PEERPORT`. */
+export function unacknowledgedBytes(): Map<string, number> {
+  const rows = readProcFile(process.pid, 'net/tcp').matchAll(/:(\w{4}) \w{8}:(\w{4}) 01 (\w{8}):/g);
+  const hex = (digits = ''): number => Number.parseInt(digits, 16);
+  return new Map([...rows].map(([, port, peer, bytes]) => [`${hex(port)}>${hex(peer)}`, hex(bytes)]));
+}
