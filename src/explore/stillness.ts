@@ -6,6 +6,8 @@ import type { Observer } from '../intercept/relay.ts';
 
 /** The wait for nodes that never go quiet shrinks to this many seconds. */
 const SHORTEST_WAIT = 0.02;
+/** Once a delayed acknowledgement has timed out, the kernel sends each at once until we next answer. */
+const LONGEST_ACK_DELAY = 0.25;
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
 
 /** Waits for the moment at which the nodes, and the interceptor between them, have nothing left to do. */
@@ -13,8 +15,8 @@ export class Stillness implements Observer {
   readonly #scope: Scope;
   readonly #activity = new Activity();
   readonly #longest: number;
-  /** For each socket that we have written to, the sizes of the last reads since. */
-  readonly #reads = new WeakMap<Socket, number[]>();
+  /** For each socket on which we have answered, the sizes of the last reads since, and the time of the first. */
+  readonly #reads = new WeakMap<Socket, { sizes: number[]; since?: number }>();
   readonly #eager = new WeakSet<Socket>();
   readonly #unchecked = new Set<Socket>();
   #wait: number;
@@ -45,15 +47,17 @@ export class Stillness implements Observer {
 
   sent(socket: Socket): void {
     this.#stirs++;
-    this.#reads.set(socket, []);
+    if (socket.bytesRead > 0) this.#reads.set(socket, { sizes: [] });
   }
 
   received(socket: Socket, size: number): void {
     this.stirred();
     const reads = this.#reads.get(socket);
     if (!reads || this.#eager.has(socket)) return;
-    this.#reads.set(socket, [size, ...reads.slice(0, 63)]);
-    this.#unchecked.add(socket);
+    const now = this.#scope.clock.now();
+    reads.since ??= now;
+    reads.sizes = [size, ...reads.sizes.slice(0, 63)];
+    if (now - reads.since < LONGEST_ACK_DELAY) this.#unchecked.add(socket);
   }
 
   /** False if the longest wait ran out first. `pids` gives the children that have not been seen to exit. */
@@ -107,7 +111,7 @@ export class Stillness implements Observer {
     for (const socket of this.#unchecked) {
       let left = socket.destroyed ? 0 : (unacknowledged.get(`${socket.remotePort}>${socket.localPort}`) ?? 0);
       let reads = 0;
-      for (const size of this.#reads.get(socket) ?? []) {
+      for (const size of this.#reads.get(socket)?.sizes ?? []) {
         if (left <= 0) break;
         left -= size;
         reads++;

@@ -5,8 +5,15 @@ import type { Direction } from './translator.ts';
 export type CallTap = (call: { path: string }) => { request: Duplex; response(): Duplex };
 
 /** A relay for gRPC, where each call is a connection, and its two streams of messages are the directions. */
-export function startCallRelay(_options: RelayOptions): Promise<Relay> {
-  return Promise.reject(new Error('gRPC messages need the gRPC proxy, which this build lacks'));
+export async function startCallRelay({
+  listen,
+  upstream,
+  open,
+  problem,
+  observer,
+}: RelayOptions): Promise<Relay> {
+  const { startGrpcProxy } = await import('./grpc/proxy.ts');
+  return startGrpcProxy({ listen, upstream, warn: problem, tap: callTap(open, observer?.stirred) });
 }
 
 export function callTap(open: RelayOptions['open'], stirred?: () => void): CallTap {

@@ -1,23 +1,21 @@
 import { unzipSync } from 'node:zlib';
-import protobuf from 'protobufjs';
-import { InputError, messageOf } from '../../core/errors.ts';
+import { loadProtos } from '../../grpc/protos.ts';
 import { framer, sized } from '../framing.ts';
-import type { Direction, Protocol } from '../translator.ts';
+import type { Protocol } from '../translator.ts';
 
 const PREFIX = 5;
 
-type Methods = Map<string, Record<Direction, protobuf.Type>>;
-
 /** The messages of a gRPC call. The type is the call's path, and the fields come from `.proto` files. */
 export function grpc(protoFiles: readonly string[]): Protocol {
-  const methods = loadMethods(protoFiles);
+  const methods = protoFiles.length > 0 ? loadProtos(protoFiles) : undefined;
   const lengthOf = (start: Buffer): number | undefined =>
     start.length < PREFIX ? undefined : PREFIX + start.readUInt32BE(1);
 
   return ({ limit, call }) =>
     (direction, sink) => {
       const path = call?.path ?? '';
-      const type = methods.get(path)?.[direction];
+      const method = methods?.get(path);
+      const type = direction === 'upstream' ? method?.resolvedRequestType : method?.resolvedResponseType;
       return {
         ...framer(sized(lengthOf, limit), sink, limit),
         decode(frame) {
@@ -40,24 +38,4 @@ export function grpc(protoFiles: readonly string[]): Protocol {
         payload: (frame) => [PREFIX, frame.length],
       };
     };
-}
-
-function loadMethods(files: readonly string[]): Methods {
-  const methods: Methods = new Map();
-  const visit = (node: protobuf.ReflectionObject): void => {
-    if (node instanceof protobuf.Service) {
-      for (const { name, resolvedRequestType, resolvedResponseType } of node.methodsArray) {
-        methods.set(`/${node.fullName.slice(1)}/${name}`, {
-          upstream: resolvedRequestType as protobuf.Type,
-          downstream: resolvedResponseType as protobuf.Type,
-        });
-      }
-    } else if (node instanceof protobuf.Namespace) node.nestedArray.forEach(visit);
-  };
-  try {
-    visit(new protobuf.Root().loadSync([...files], { keepCase: true }).resolveAll());
-  } catch (error) {
-    throw new InputError(`cannot load ${files.join(', ')}: ${messageOf(error)}`);
-  }
-  return methods;
 }
