@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { type SessionOptions, withSessionOptions } from './session.ts';
 
 export interface DisruptOptions extends SessionOptions {
@@ -7,6 +7,11 @@ export interface DisruptOptions extends SessionOptions {
   for?: string;
   proto?: string[];
   dryRun?: boolean;
+}
+
+export function protoOption(): Option {
+  const help = "a .proto file of the gRPC server's; may be repeated";
+  return new Option('--proto <file>', help).argParser((file, earlier: string[] = []) => [...earlier, file]);
 }
 
 export function declareDisrupt(program: Command, trailing: string[] | undefined): void {
@@ -18,10 +23,7 @@ export function declareDisrupt(program: Command, trailing: string[] | undefined)
     .option('--host <host>', 'where the server or the proxy is (default: loopback)')
     .option('--port <port>', "in place of the file's")
     .option('--for <duration>', "in place of the file's duration (default: until COMMAND ends, or a signal)")
-    .option('--proto <file>', "the services' .proto files; may be repeated", (file, all: string[] = []) => [
-      ...all,
-      file,
-    ])
+    .addOption(protoOption())
     .option('--dry-run', 'have the server check the specification, and change nothing');
   withSessionOptions(command).action(async (file: string, options: DisruptOptions) => {
     const { disrupt } = await import('./disrupting.ts');

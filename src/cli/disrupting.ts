@@ -6,8 +6,10 @@ import { InputError, isAbort } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
 import { survey } from '../core/survey.ts';
 import { validate } from '../core/validate.ts';
+import { fitAll, NO_CATALOG } from '../grpc/catalog.ts';
 import { labelsOf } from '../grpc/hits.ts';
 import { parameterShape } from '../grpc/parameters.ts';
+import { protoCatalog } from '../grpc/protos.ts';
 import type { Alteration } from '../grpc/spec.ts';
 import { readSpecFile } from '../grpc/spec-file.ts';
 import type { DisruptOptions } from './disrupt.ts';
@@ -17,7 +19,7 @@ import { type LogFormat, openLog, print, table } from './output.ts';
 import { runSession } from './session.ts';
 
 /** The longest duration that a fault takes. */
-export const UNTIL_STOPPED = 365 * 86_400;
+const UNTIL_STOPPED = 365 * 86_400;
 
 /** Runs `gremlins disrupt`, and returns its exit status. */
 export async function disrupt(file: string, options: DisruptOptions, trailing?: string[]): Promise<number> {
@@ -32,14 +34,7 @@ export async function disrupt(file: string, options: DisruptOptions, trailing?: 
     );
   const duration = validate('--for', period.optional(), options.for) ?? spec.duration;
   const proto = options.proto ?? spec.proto;
-  let { alterations } = spec;
-  if (proto) {
-    const [{ fitAll }, { protoCatalog }] = await Promise.all([
-      import('../grpc/injector.ts'),
-      import('../grpc/protos.ts'),
-    ]);
-    alterations = fitAll(alterations, protoCatalog(proto));
-  }
+  const alterations = fitAll(spec.alterations, proto ? protoCatalog(proto) : NO_CATALOG);
   const command = trailing && foreground(trailing);
   const { endpoints, tls } = spec;
   const fault = grpc({ host, port, endpoints, proto, tls, duration: duration ?? UNTIL_STOPPED });
@@ -53,7 +48,7 @@ export async function disrupt(file: string, options: DisruptOptions, trailing?: 
 }
 
 /** Starts the command once the fault has taken hold, and ends the fault with it. A fault may also end first. */
-export async function holdAround(
+async function holdAround(
   root: Scope,
   fault: Fault,
   command: (ctx: Context) => Promise<void>,

@@ -18,7 +18,13 @@ export interface Catalog {
 
 export const NO_CATALOG: Catalog = { methods: new Map(), complete: false };
 
-export function refuseUnknown(alterations: readonly Alteration[], { methods, complete }: Catalog): void {
+/** As `fitToMethod`, and also refuses an endpoint that is known not to exist. */
+export function fitAll(alterations: readonly Alteration[], catalog: Catalog): Alteration[] {
+  refuseUnknown(alterations, catalog);
+  return alterations.map((alteration) => fitToMethod(alteration, catalog));
+}
+
+function refuseUnknown(alterations: readonly Alteration[], { methods, complete }: Catalog): void {
   const services = new Set([...methods.keys()].map(serviceOf));
   const unknown = alterations.find(
     ({ endpoint }) => !methods.has(endpoint) && (complete || services.has(serviceOf(endpoint))),

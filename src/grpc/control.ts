@@ -3,10 +3,10 @@ import { isAuthorized, type Token } from '../cluster/token.ts';
 import { systemClock } from '../core/clock.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { options, validate } from '../core/validate.ts';
-import { type Catalog, refuseUnknown } from './catalog.ts';
+import { type Catalog, fitAll } from './catalog.ts';
 import { Disruption } from './disruption.ts';
 import { CONTROL, credentialOf } from './protocol.ts';
-import { type Alteration, endpointsSchema, settledSchema } from './spec.ts';
+import { endpointsSchema, settledSchema } from './spec.ts';
 import { StatusError } from './status.ts';
 import { decodeBase, decodeJson, EMPTY, encodeJson, type Standing } from './wire.ts';
 
@@ -76,13 +76,6 @@ export class Control {
     return EMPTY;
   }
 
-  /** Throws an `InputError` for alterations that cannot work here. */
-  prepare(alterations: Alteration[], seed: number): Disruption {
-    const catalog = this.#options.catalog();
-    refuseUnknown(alterations, catalog);
-    return new Disruption(alterations, seed, catalog);
-  }
-
   begin(disruption: Disruption): void {
     this.#refuseSecond();
     this.current = disruption;
@@ -127,7 +120,8 @@ export class Control {
       leased,
       shallow(decodeJson(request)),
     );
-    const disruption = this.prepare(endpoints, seed);
+    const catalog = this.#options.catalog();
+    const disruption = new Disruption(fitAll(endpoints, catalog), seed, catalog);
     this.#refuseSecond();
     if (install) {
       this.begin(disruption);

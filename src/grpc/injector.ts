@@ -4,8 +4,9 @@ import { systemClock } from '../core/clock.ts';
 import type { EffectContext, Plan, PrepareContext } from '../core/effect.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import type { Measures } from '../core/events.ts';
+import { showAddress } from '../intercept/address.ts';
 import { toBaseSpec } from './base-spec.ts';
-import { type Catalog, fitToMethod, NO_CATALOG, refuseUnknown } from './catalog.ts';
+import { fitAll, NO_CATALOG } from './catalog.ts';
 import { callOnce, controlClient, type Listener } from './client.ts';
 import { endpointsOf, labelsOf, measureHits } from './hits.ts';
 import { CONTROL, credentialOf } from './protocol.ts';
@@ -66,7 +67,7 @@ export async function prepare(parameters: Parameters, ctx: PrepareContext): Prom
   const catalog = proto ? protoCatalog(proto) : NO_CATALOG;
   const endpoints = fitAll(parameters.endpoints, catalog);
   const token = parameters.token === undefined ? existingToken() : tokenFrom(parameters.token, 'token');
-  const address = `${host.includes(':') ? `[${host}]` : host}:${port}`;
+  const address = showAddress({ host, port });
   const listener = { address, tls: tlsOf(parameters), credential: token && credentialOf(token.value) };
   const spec = { id: ctx.id, seed: ctx.random.integer(0, 2 ** 32 - 1), lease: LEASE, endpoints };
   const extended = await speaksExtensions(listener, spec).catch((error) => {
@@ -83,11 +84,6 @@ export async function prepare(parameters: Parameters, ctx: PrepareContext): Prom
     exclusive: [`the gRPC listener at ${address}`],
     duration,
   };
-}
-
-export function fitAll(alterations: Alteration[], catalog: Catalog): Alteration[] {
-  refuseUnknown(alterations, catalog);
-  return alterations.map((alteration) => fitToMethod(alteration, catalog));
 }
 
 export async function apply({ listener, spec, base }: State, ctx: Context): Promise<void> {

@@ -4,6 +4,7 @@ import type { ConnectionOptions, TlsOptions } from 'node:tls';
 import { codeOf, InputError, messageOf } from '../../core/errors.ts';
 import type { Control } from '../../grpc/control.ts';
 import { isControlCall } from '../../grpc/protocol.ts';
+import { type Address, showAddress } from '../address.ts';
 import { alter, type Forward } from './alter.ts';
 import { Connection } from './connection.ts';
 import { serveControl } from './control-call.ts';
@@ -11,11 +12,6 @@ import { type Field, firstValue, headersOf, STATIC_FIELDS, withField } from './f
 import { Reply } from './reply.ts';
 import { NO_BYTES, type Sink, Stream } from './stream.ts';
 import { type Tap, tapping } from './tap.ts';
-
-interface Address {
-  host: string;
-  port: number;
-}
 
 export interface GrpcProxyOptions {
   /** Port 0 takes a free one. */
@@ -74,7 +70,7 @@ export async function startGrpcProxy(options: GrpcProxyOptions): Promise<GrpcPro
   server.on('connection', track);
   await once(server.listen({ ...listen, backlog: 4096 }), 'listening').catch((error: unknown) => {
     const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
-    throw new InputError(`cannot listen on ${nameOf(listen)}: ${reason}`);
+    throw new InputError(`cannot listen on ${showAddress(listen)}: ${reason}`);
   });
   server.on('error', (error) => warn(`could not accept a connection: ${messageOf(error)}`));
   return {
@@ -93,7 +89,7 @@ function serveClient(
   { upstream, upstreamTls, tls, control, tap }: GrpcProxyOptions,
   { warn, track, onClose }: { warn(message: string): void; track(socket: Socket): Socket; onClose(): void },
 ): Connection {
-  const name = nameOf(upstream);
+  const name = showAddress(upstream);
   const address = socket.remoteAddress ?? '';
   const scheme = !tls === !upstreamTls ? undefined : STATIC_FIELDS[upstreamTls ? 6 : 5];
   let link: Connection | undefined;
@@ -147,8 +143,4 @@ function dial({ host, port }: Address, tls: ConnectionOptions | undefined): Sock
 function metadataOf(fields: readonly Field[], name: string): string | undefined {
   const value = headersOf(fields.filter((each) => each.name === name))[name];
   return name.endsWith('-bin') ? value?.replaceAll('=', '') : value;
-}
-
-function nameOf({ host, port }: Address): string {
-  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
 }

@@ -1,0 +1,162 @@
+import { dirname, resolve } from 'node:path';
+import * as z from 'zod';
+import { openToken } from '../cluster/token.ts';
+import { readSource } from '../config/read.ts';
+import { period } from '../core/duration.ts';
+import { InputError, isAbort } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { validate } from '../core/validate.ts';
+import { fitAll, NO_CATALOG } from '../grpc/catalog.ts';
+import { Control } from '../grpc/control.ts';
+import { Disruption } from '../grpc/disruption.ts';
+import { endpointsOf, measureHits } from '../grpc/hits.ts';
+import { protoCatalog } from '../grpc/protos.ts';
+import { readSpecFile, type SpecFile } from '../grpc/spec-file.ts';
+import { readTls } from '../grpc/tls.ts';
+import { type Address, addressSchema, showAddress } from '../intercept/address.ts';
+import { type GrpcProxyOptions, startGrpcProxy } from '../intercept/grpc/proxy.ts';
+import type { Tap } from '../intercept/grpc/tap.ts';
+import { printHits } from './disrupting.ts';
+import type { ProxyOptions } from './proxy.ts';
+
+interface Rules {
+  spec?: SpecFile;
+  proto: string[];
+  tapIn?(scope: Scope): Tap;
+}
+
+/** Checks and loads all that the gRPC proxy needs. The result starts it, until its scope is left. */
+export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Scope) => Promise<void>> {
+  const listen = validate('--listen', addressSchema, options.listen);
+  const upstream = validate('--upstream', addressSchema, options.upstream);
+  if (upstream.port === 0 || leadsTo(upstream, listen))
+    throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
+  const from = z.enum(['loopback', 'any']).optional();
+  const allowUnauthenticated = validate(
+    '--allow-unauthenticated',
+    from,
+    options.allowUnauthenticated?.toLowerCase(),
+  );
+  const maxDuration = validate('--max-duration', period.optional(), options.maxDuration);
+  const security = tlsOf(options);
+  const { spec, proto, tapIn } = await readRules(options, upstream);
+  const catalog = proto.length > 0 ? protoCatalog(proto) : NO_CATALOG;
+  const alterations = spec ? fitAll(spec.alterations, catalog) : [];
+  // Built once now, so that an alteration that cannot work is refused before anything listens.
+  new Disruption(alterations, 0, catalog);
+  const token = openToken();
+
+  return async (root) => {
+    const {
+      log,
+      runtime: { seed },
+    } = root;
+    const control = new Control({
+      token,
+      allowUnauthenticated,
+      maxDuration,
+      seed,
+      catalog: () => catalog,
+      log: log.info,
+    });
+    const proxy = await startGrpcProxy({
+      listen,
+      upstream,
+      ...security,
+      control,
+      tap: tapIn?.(root),
+      warn: log.warn,
+    });
+    root.defer(async () => {
+      await proxy.close();
+      control.end('the proxy has stopped');
+    });
+    const address = showAddress({ ...listen, port: proxy.port });
+    for (const warning of spec?.warnings ?? []) log.warn(warning);
+    if (spec) {
+      printHits(root, alterations, options.logFormat);
+      root.runtime.admit();
+      const disruption = new Disruption(alterations, seed, catalog);
+      const standing = root.enter('grpc', (scope) =>
+        hold(scope, control, disruption, address, spec.duration),
+      );
+      standing.catch((error: unknown) => isAbort(error) || root.runtime.fail(error));
+    }
+    log.info(
+      `listening on ${address} for grpc, in front of ${showAddress(upstream)}; the token is in ${token.source}`,
+    );
+  };
+}
+
+/** The rules live and die with this process, so they need neither the journal nor a lease. */
+async function hold(
+  scope: Scope,
+  control: Control,
+  disruption: Disruption,
+  address: string,
+  duration?: number,
+): Promise<void> {
+  const alterations = disruption.armed.map(({ alteration }) => alteration);
+  const summary = `disrupt ${endpointsOf(alterations)} on ${address}`;
+  const effect = { effect: 'grpc', id: scope.runtime.journal.newId(), summary };
+  control.begin(disruption);
+  scope.record({ type: 'start', name: 'grpc' });
+  scope.record({ type: 'applied', ...effect, hits: [{ label: address }], duration: duration ?? 0 });
+  scope.defer(() => {
+    if (control.current === disruption) control.end();
+    scope.record({
+      type: 'reverted',
+      ...effect,
+      measures: measureHits(alterations, disruption.hits, scope.log),
+    });
+    scope.record({ type: 'end', name: 'grpc', outcome: 'ok' });
+  });
+  await scope.clock.sleep(duration ?? Infinity, scope.signal);
+}
+
+/** A file may hold alterations of calls under `grpc`, rules on single messages under `faults`, or both. */
+async function readRules(
+  { rules: file, proto: given = [] }: ProxyOptions,
+  upstream: Address,
+): Promise<Rules> {
+  if (file === undefined) return { proto: given };
+  const source = readSource(file);
+  const data = Object(source.data);
+  const hasMessageRules = 'faults' in data;
+  const others = hasMessageRules ? Object.keys(data) : ['$schema', 'faults'];
+  const spec = 'grpc' in data || !hasMessageRules ? readSpecFile(source, file, others) : undefined;
+  if (spec?.dryRun)
+    throw new InputError(`${file} says dryRun, which the proxy cannot do. Try it with: gremlins disrupt`);
+  const proto = [...given, ...(spec?.proto ?? [])];
+  if (!hasMessageRules) return { spec, proto };
+  const tapIn = await (await import('../intercept/serve.ts')).prepareGrpcTap(source, proto, upstream);
+  const shared = [data.proto ?? []].flat().map((each: string) => resolve(dirname(file), each));
+  return { spec, proto: [...proto, ...shared], tapIn };
+}
+
+function tlsOf(options: ProxyOptions): Pick<GrpcProxyOptions, 'tls' | 'upstreamTls'> {
+  const {
+    tlsCa,
+    tlsCert,
+    tlsKey,
+    upstreamCa: ca,
+    upstreamCert: cert,
+    upstreamKey: key,
+    upstreamServername: servername,
+  } = options;
+  if (tlsCa && !tlsCert) throw new InputError('--tls-ca needs --tls-cert and --tls-key');
+  const served = readTls({ ca: tlsCa, cert: tlsCert, key: tlsKey }, '--tls-');
+  const dialled = readTls({ ca, cert, key }, '--upstream-');
+  return {
+    tls: tlsCert ? { ...served, requestCert: tlsCa !== undefined } : undefined,
+    upstreamTls: options.upstreamTls || ca || cert || servername ? { ...dialled, servername } : undefined,
+  };
+}
+
+/** A proxy that is its own upstream opens connections without end. */
+function leadsTo(upstream: Address, listen: Address): boolean {
+  const isLocal = ({ host }: Address): boolean => /^(localhost|127\.0\.0\.1|::1?|0\.0\.0\.0)$/i.test(host);
+  return (
+    upstream.port === listen.port && (upstream.host === listen.host || (isLocal(upstream) && isLocal(listen)))
+  );
+}
