@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { promisify } from 'node:util';
 import grpc from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
@@ -11,7 +13,10 @@ import { protoCatalog } from '../../src/grpc/protos.ts';
 import { endpointsSchema } from '../../src/grpc/spec.ts';
 import { decodeJson, encodeJson } from '../../src/grpc/wire.ts';
 import { startGrpcProxy } from '../../src/intercept/grpc/proxy.ts';
-import { fixture } from './processes.ts';
+import { gremlins } from './gremlins.ts';
+import { scratch } from './lab.ts';
+import { fixture, start, succeeds } from './processes.ts';
+import { until } from './wait.ts';
 
 export const SHOP_PROTO = fixture('grpc/shop.proto');
 export const TOKEN = 'a-token-for-tests';
@@ -145,4 +150,42 @@ export async function disrupt(port, endpoints, { seed = 1, lease = 60, id = `${M
 
 export function controlCall(port, path, request, { token = TOKEN, host = '127.0.0.1' } = {}) {
   return callOnce({ address: `${host}:${port}`, credential: token }, path, request, 60);
+}
+
+/** Writes a file, from text or as JSON, and returns its path. */
+export function specFile(content, name = 'spec.yml') {
+  const path = join(scratch(), name);
+  writeFileSync(path, typeof content === 'string' ? content : JSON.stringify(content));
+  return path;
+}
+
+/** Debian's etcd, alone and unmodified. Resolves once it serves; `folder` lets it start again. */
+export async function startEtcd(t, { port = 2379, folder = scratch(0o700) } = {}) {
+  const url = `http://127.0.0.1:${port}`;
+  const pid = start(t, [
+    'etcd',
+    `--data-dir=${folder}`,
+    `--listen-client-urls=${url}`,
+    `--advertise-client-urls=${url}`,
+    '--heartbeat-interval=20',
+    '--election-timeout=100',
+  ]);
+  await until('etcd serves', () => succeeds(['etcdctl', `--endpoints=${url}`, 'get', 'k']));
+  return { pid, port, folder };
+}
+
+/** Starts `gremlins proxy` for gRPC, and resolves once it listens. */
+export async function proxyCommand(t, upstream, ...flags) {
+  const running = gremlins([
+    'proxy',
+    '--protocol=grpc',
+    '--listen=127.0.0.1:0',
+    `--upstream=127.0.0.1:${upstream}`,
+    ...flags,
+  ]);
+  t.teardown(async () => {
+    running.kill('SIGTERM');
+    await running;
+  });
+  return { running, port: Number((await running.logged(/listening on 127.0.0.1:(\d+)/))[1]) };
 }
