@@ -106,10 +106,16 @@ export class Stillness implements Observer {
    * a two-way connection takes up to 40 ms. That shows as unacknowledged bytes beyond those that we have read.
    */
   #isWithheld(): boolean {
+    for (const socket of this.#unchecked) if (!socket.readable) this.#unchecked.delete(socket);
     if (this.#unchecked.size === 0) return false;
-    const unacknowledged = unacknowledgedBytes();
-    for (const socket of this.#unchecked) {
-      let left = socket.destroyed ? 0 : (unacknowledged.get(`${socket.remotePort}>${socket.localPort}`) ?? 0);
+    const sockets = [...this.#unchecked];
+    const senders = sockets.map(({ remotePort = 0, localPort = 0 }) => ({
+      port: remotePort,
+      peerPort: localPort,
+    }));
+    const unacknowledged = unacknowledgedBytes(senders);
+    for (const [index, socket] of sockets.entries()) {
+      let left = unacknowledged[index] as number;
       let reads = 0;
       for (const size of this.#reads.get(socket)?.sizes ?? []) {
         if (left <= 0) break;

@@ -98,9 +98,23 @@ function read(descriptor: number): string {
   );
 }
 
-/** The bytes that each IPv4 TCP socket has been given and has had no acknowledgement of, by `PORT>PEERPORT`. */
-export function unacknowledgedBytes(): Map<string, number> {
-  const rows = readProcFile(process.pid, 'net/tcp').matchAll(/:(\w{4}) \w{8}:(\w{4}) 01 (\w{8}):/g);
-  const hex = (digits = ''): number => Number.parseInt(digits, 16);
-  return new Map([...rows].map(([, port, peer, bytes]) => [`${hex(port)}>${hex(peer)}`, hex(bytes)]));
+/** The bytes that each of these IPv4 TCP sockets has been given, and has had no acknowledgement of. */
+export function unacknowledgedBytes(sockets: readonly { port: number; peerPort: number }[]): number[] {
+  const hex = (port: number): string => port.toString(16).toUpperCase().padStart(4, '0');
+  const rows = sockets.map(
+    ({ port, peerPort }) => new RegExp(`:${hex(port)} \\w{8}:${hex(peerPort)} \\w\\w (\\w{8}):`),
+  );
+  const descriptor = openSync('/proc/net/tcp', 'r');
+  try {
+    // The kernel walks its whole hash table, which takes milliseconds, unless the reader stops asking.
+    let table = '';
+    for (let size = 1; size > 0 && !rows.every((row) => row.test(table)); ) {
+      const piece = Buffer.allocUnsafe(150 + (table.length >> 3));
+      size = readSync(descriptor, piece);
+      table += piece.toString('latin1', 0, size);
+    }
+    return rows.map((row) => Number.parseInt(row.exec(table)?.[1] ?? '0', 16));
+  } finally {
+    closeSync(descriptor);
+  }
 }
