@@ -45,13 +45,16 @@ export function lifelines(spared: readonly ControlPath[]): ControlPath[] {
 
 /** Rules that let these paths through. They go before the rules that drop. */
 export function spareRules(paths: readonly ControlPath[]): Rule[] {
-  const distinct = new Map(
-    paths.map(({ peer, port }) => [`${peer} ${port}`, { peer: plainAddress(peer), port }]),
-  );
-  return [...distinct.values()].flatMap(({ peer, port }): Rule[] => [
-    { hook: 'INPUT', family: familyOf(peer), match: `-s ${peer} -p tcp --dport ${port}`, verdict: 'RETURN' },
-    { hook: 'OUTPUT', family: familyOf(peer), match: `-d ${peer} -p tcp --sport ${port}`, verdict: 'RETURN' },
-  ]);
+  const distinct = new Map(paths.map((path) => [`${path.peer} ${path.port} ${!path.outbound}`, path]));
+  return [...distinct.values()].flatMap(({ peer: given, port, outbound }): Rule[] => {
+    const peer = plainAddress(given);
+    const [arriving, leaving] = outbound ? ['--sport', '--dport'] : ['--dport', '--sport'];
+    const rest = { family: familyOf(peer), verdict: 'RETURN' } as const;
+    return [
+      { hook: 'INPUT', match: `-s ${peer} -p tcp ${arriving} ${port}`, ...rest },
+      { hook: 'OUTPUT', match: `-d ${peer} -p tcp ${leaving} ${port}`, ...rest },
+    ];
+  });
 }
 
 /** IPv6 finds its neighbours over ICMP. Without these, a spared peer is lost when its cache entry ages. */

@@ -1,0 +1,145 @@
+import { familyOf } from './firewall.ts';
+import { endsOf, type Pattern, type Side } from './flows.ts';
+
+/** The packets of one direction on one device. */
+export interface Lane {
+  /** Also the stem of its own devices' names. */
+  name: string;
+  device: string;
+  side: Side;
+  mac: string;
+  mtu: number;
+}
+
+export interface Ruleset {
+  table: string;
+  lanes: Lane[];
+  patterns: Pattern[];
+  spared: Pattern[];
+  /** Keeps a pattern that names no local address from matching what this host only forwards. */
+  addresses?: string[];
+  /** Seconds after which the kernel ignores the rules. */
+  lease: number;
+  /** Either the share of packets to lose, or a place in the order of the effects that queue packets. */
+  action: { loss: number } | { stage: number; relayed: boolean };
+}
+
+export const LAST_STAGE = 2 ** 20 - 1;
+
+// A packet that comes back from a queue passes its device's hooks again. It then carries the mark of that
+// queue's stage, and the hooks run in the order of their stages, so it goes on where it left off.
+const MARK = 0x67700000;
+const PRIORITY = -(2 ** 21);
+
+/** A lane's devices: the queue's way in, its way out, and the relay. */
+export function devicesOf({ name }: Lane): { entry: string; exit: string; tap: string } {
+  return { entry: `${name}a`, exit: `${name}b`, tap: `${name}t` };
+}
+
+/** Loopback has one hook for both directions, so that no packet is hit twice. */
+export function hookOf({ device, side }: Pick<Lane, 'device' | 'side'>): 'ingress' | 'egress' {
+  return device === 'lo' || side === 'in' ? 'ingress' : 'egress';
+}
+
+export function patternsOn(device: string, patterns: Pattern[]): Pattern[] {
+  return patterns.filter(({ loopback }) => loopback === undefined || loopback === (device === 'lo'));
+}
+
+export function nftScript(ruleset: Ruleset): string[] {
+  const { table, lanes, lease } = ruleset;
+  const hooks = new Map<string, Lane[]>();
+  for (const lane of lanes) {
+    const key = `${hookOf(lane)} device "${lane.device}"`;
+    hooks.set(key, [...(hooks.get(key) ?? []), lane]);
+  }
+  const time = `${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
+  return [
+    `add table netdev ${table}`,
+    `add counter netdev ${table} hit`,
+    `add set netdev ${table} lease { type ether_type; flags timeout; elements = { ip timeout ${time}, ip6 timeout ${time} }; }`,
+    ...lanes.flatMap((lane) => laneChains(ruleset, lane)),
+    ...[...hooks].flatMap(([hook, members], index) => hookChains(ruleset, `hook${index}`, hook, members)),
+  ];
+}
+
+function laneChains({ table, action }: Ruleset, lane: Lane): string[] {
+  const { entry, exit, tap } = devicesOf(lane);
+  const count = 'counter name hit';
+  if ('loss' in action) {
+    // `drop` would tell a local sender, and TCP would send again at once. A device that is down tells nobody.
+    const share = action.loss < 100 ? `numgen random mod 1000000 < ${Math.ceil(action.loss * 10_000)} ` : '';
+    const verdict = hookOf(lane) === 'egress' ? `fwd to "${entry}"` : 'drop';
+    return chain(table, lane.name, '', [`${share}${count} ${verdict}`]);
+  }
+  const address = lane.device === 'lo' ? `ether daddr set ${lane.mac} ` : '';
+  const enter = `${address}meta mark set ${hex(MARK + action.stage)} fwd to "${entry}"`;
+  const onArrival = (device: string, rule: string): string[] =>
+    chain(table, device, `ingress device "${device}" priority 0`, [rule]);
+  return [
+    ...chain(table, lane.name, '', [`${count} ${action.relayed ? `fwd to "${tap}"` : enter}`]),
+    ...(action.relayed ? onArrival(tap, enter) : []),
+    ...(hookOf(lane) === 'egress' ? onArrival(exit, `fwd to "${lane.device}"`) : []),
+  ];
+}
+
+function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Lane[]): string[] {
+  const { table, action, patterns, spared, addresses } = ruleset;
+  const { device, side } = lanes[0] as Lane;
+  const stage = 'stage' in action ? action.stage : 0;
+  const sparedSides: Side[] = device === 'lo' ? ['in', 'out'] : [side];
+  const rules = [
+    'meta protocol != { ip, ip6 } accept',
+    `meta mark ${hex(MARK + stage)}-${hex(MARK + LAST_STAGE)} accept`,
+    // IPv6 finds its neighbours over ICMP. Without that, what is spared would be lost too.
+    'icmpv6 type { 130-136, 143 } accept',
+    ...sparedSides.flatMap((each) => spared.map((pattern) => `${matchFor(pattern, each)} accept`)),
+    ...lanes.flatMap((lane) =>
+      patternsOn(device, patterns)
+        .flatMap((pattern) => (addresses && device !== 'lo' ? toOwn(pattern, addresses) : [pattern]))
+        .map((pattern) => `meta protocol @lease ${matchFor(pattern, lane.side)} goto ${lane.name}`),
+    ),
+  ];
+  return [
+    ...chain(table, name, `${hook} priority ${PRIORITY + stage}`, rules),
+    ...('stage' in action
+      ? chain(table, `${name}end`, `${hook} priority ${PRIORITY + LAST_STAGE + 1}`, [
+          `meta mark ${hex(MARK + stage)} meta mark set 0`,
+        ])
+      : []),
+  ];
+}
+
+function toOwn(pattern: Pattern, addresses: string[]): Pattern[] {
+  if (pattern.local.address) return [pattern];
+  return ([4, 6] as const).flatMap((family) => {
+    const own = addresses.filter((address) => familyOf(address) === family);
+    if (own.length === 0 || (pattern.family ?? family) !== family) return [];
+    return [{ ...pattern, family, local: { ...pattern.local, address: `{ ${own.join(', ')} }` } }];
+  });
+}
+
+function matchFor(pattern: Pattern, side: Side): string {
+  const { family, protocol } = pattern;
+  const { source, destination } = endsOf(pattern, side);
+  const ip = family === 6 ? 'ip6' : 'ip';
+  return [
+    family && `meta protocol ${ip}`,
+    source.address && `${ip} saddr ${source.address}`,
+    destination.address && `${ip} daddr ${destination.address}`,
+    source.port && `${protocol} sport ${source.port}`,
+    destination.port && `${protocol} dport ${destination.port}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+function chain(table: string, name: string, hook: string, rules: string[]): string[] {
+  return [
+    `add chain netdev ${table} ${name}${hook && ` { type filter hook ${hook}; }`}`,
+    ...rules.map((rule) => `add rule netdev ${table} ${name} ${rule}`),
+  ];
+}
+
+function hex(value: number): string {
+  return `0x${value.toString(16)}`;
+}
