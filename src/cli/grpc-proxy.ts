@@ -44,7 +44,7 @@ export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Sc
   const alterations = spec ? fitAll(spec.alterations, catalog) : [];
   // Built once now, so that an alteration that cannot work is refused before anything listens.
   new Disruption(alterations, 0, catalog);
-  const token = openToken();
+  const token = allowUnauthenticated === 'any' ? undefined : openToken();
 
   return async (root) => {
     const {
@@ -82,9 +82,8 @@ export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Sc
       );
       standing.catch((error: unknown) => isAbort(error) || root.runtime.fail(error));
     }
-    log.info(
-      `listening on ${address} for grpc, in front of ${showAddress(upstream)}; the token is in ${token.source}`,
-    );
+    if (token) log.info(`control calls take the token in ${token.source}`);
+    log.info(`listening on ${address} for grpc, in front of ${showAddress(upstream)}`);
   };
 }
 

@@ -11,8 +11,8 @@ export interface Listener {
 }
 
 export interface ControlClient {
-  /** Rejects with a `StatusError`. */
-  call(path: string, request: Buffer, seconds: number): Promise<Buffer>;
+  /** Rejects with a `StatusError`, or with the signal's reason. */
+  call(path: string, request: Buffer, seconds: number, signal?: AbortSignal): Promise<Buffer>;
   close(): void;
 }
 
@@ -35,13 +35,26 @@ export function controlClient({ address, tls, credential }: Listener): ControlCl
   const metadata = new Metadata();
   if (credential) metadata.set('authorization', `Bearer ${credential}`);
   return {
-    call: (path, request, seconds) =>
+    call: (path, request, seconds, signal) =>
       new Promise((resolve, reject) => {
+        signal?.throwIfAborted();
         const deadline = Date.now() + seconds * 1000;
-        client.makeUnaryRequest(path, same, same, request, metadata, { deadline }, (error, reply) => {
-          if (!error) resolve(reply as Buffer);
-          else reject(new StatusError(STATUS_NAMES[error.code] ?? 'UNKNOWN', error.details));
-        });
+        const cancel = (): void => call.cancel();
+        const call = client.makeUnaryRequest(
+          path,
+          same,
+          same,
+          request,
+          metadata,
+          { deadline },
+          (error, reply) => {
+            signal?.removeEventListener('abort', cancel);
+            if (signal?.aborted) reject(signal.reason);
+            else if (error) reject(new StatusError(STATUS_NAMES[error.code] ?? 'UNKNOWN', error.details));
+            else resolve(reply as Buffer);
+          },
+        );
+        signal?.addEventListener('abort', cancel);
       }),
     close: () => client.close(),
   };
@@ -52,10 +65,11 @@ export async function callOnce(
   path: string,
   request: Buffer,
   seconds: number,
+  signal?: AbortSignal,
 ): Promise<Buffer> {
   const client = controlClient(listener);
   try {
-    return await client.call(path, request, seconds);
+    return await client.call(path, request, seconds, signal);
   } finally {
     client.close();
   }

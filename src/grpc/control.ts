@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { isAuthorized, type Token } from '../cluster/token.ts';
+import { isAuthorized, openToken, type Token } from '../cluster/token.ts';
 import { systemClock } from '../core/clock.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { options, validate } from '../core/validate.ts';
@@ -11,7 +11,8 @@ import { StatusError } from './status.ts';
 import { decodeBase, decodeJson, EMPTY, encodeJson, type Standing } from './wire.ts';
 
 export interface ControlOptions {
-  token: Token;
+  /** By default the one that the web trigger uses. */
+  token?: Token;
   allowUnauthenticated?: 'loopback' | 'any';
   /** Seconds after which a disruption that has no lease ends. */
   maxDuration?: number;
@@ -39,21 +40,24 @@ const leased = options({
 export class Control {
   current: Disruption | undefined;
   readonly #options: ControlOptions;
-  readonly #credential: Token;
+  /** The token, and the credential that our injector makes of it. */
+  readonly #secrets: Token[];
   readonly #ended = new Map<string, number[]>();
   #holder: { id: string; lease: number } | undefined;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(given: ControlOptions) {
     this.#options = given;
-    this.#credential = { ...given.token, value: credentialOf(given.token.value) };
+    // A server that admits anybody may have no folder in which to keep a token.
+    const token = given.allowUnauthenticated === 'any' ? undefined : (given.token ?? openToken());
+    this.#secrets = token ? [token, { ...token, value: credentialOf(token.value) }] : [];
   }
 
   /** Throws unless the caller may use the control service. */
   admit(authorization: unknown, address: string): void {
-    const { token, allowUnauthenticated: open } = this.#options;
+    const { allowUnauthenticated: open } = this.#options;
     if (open === 'any' || (open === 'loopback' && /^(::1$|(::ffff:)?127\.)/.test(address))) return;
-    if (isAuthorized(authorization, token) || isAuthorized(authorization, this.#credential)) return;
+    if (this.#secrets.some((secret) => isAuthorized(authorization, secret))) return;
     throw new StatusError(
       'UNAUTHENTICATED',
       "control calls need the listener's token, as the metadata authorization: Bearer TOKEN",

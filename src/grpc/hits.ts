@@ -1,6 +1,6 @@
 import type { Logger } from '../core/context.ts';
 import type { Measures } from '../core/events.ts';
-import { type Alteration, describeAlteration } from './spec.ts';
+import type { Alteration } from './spec.ts';
 
 /** More alterations than this are counted, not named, in a line of the log. */
 const NAMED = 5;
@@ -43,4 +43,21 @@ export function measureHits(
   }
   if (idle.length > 0 && idle.length < alterations.length) log.warn(`no call was hit by ${listed(idle)}`);
   return measures;
+}
+
+/** An alteration in a few words, such as `NOT_FOUND after reply 2`. */
+function describeAlteration(alteration: Alteration): string {
+  const { error, override, delay, times, after, afterMessages, counting, when } = alteration;
+  const brief = (text: string): string => (text.length > 60 ? `${text.slice(0, 57)}...` : text);
+  return [
+    delay && `delay ${Number((delay * 1000).toFixed(3))}ms${error || override ? ' then' : ''}`,
+    error,
+    override && `override ${brief(override)}`,
+    after && 'after the handler',
+    afterMessages && `after ${counting === 'requests' ? 'request' : 'reply'} ${afterMessages}`,
+    times && (times === 1 ? 'once' : `up to ${times} times`),
+    when && `when ${brief(JSON.stringify(when))}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
 }

@@ -70,7 +70,7 @@ export async function prepare(parameters: Parameters, ctx: PrepareContext): Prom
   const address = showAddress({ host, port });
   const listener = { address, tls: tlsOf(parameters), credential: token && credentialOf(token.value) };
   const spec = { id: ctx.id, seed: ctx.random.integer(0, 2 ** 32 - 1), lease: LEASE, endpoints };
-  const extended = await speaksExtensions(listener, spec).catch((error) => {
+  const extended = await speaksExtensions(listener, spec, ctx.signal).catch((error) => {
     throw explained(address, error);
   });
   const labels = labelsOf(endpoints);
@@ -127,13 +127,15 @@ export async function watch({ listener, spec, base }: State, { signal }: Context
   signal.addEventListener('abort', client.close, { once: true });
   for (let heard = systemClock.now(); ; ) {
     await systemClock.sleep(RENEWAL, signal);
-    const reply = await client.call(CONTROL.renew, encodeJson({ id: spec.id }), LEASE).catch((error) => {
-      signal.throwIfAborted();
-      if (systemClock.now() - heard > LEASE)
-        throw new Error(
-          `the disruption ended early, as its lease could not be renewed: ${messageOf(explained(listener.address, error))}`,
-        );
-    });
+    const reply = await client
+      .call(CONTROL.renew, encodeJson({ id: spec.id }), LEASE, signal)
+      .catch((error) => {
+        signal.throwIfAborted();
+        if (systemClock.now() - heard > LEASE)
+          throw new Error(
+            `the disruption ended early, as its lease could not be renewed: ${messageOf(explained(listener.address, error))}`,
+          );
+      });
     if (!reply) continue;
     heard = systemClock.now();
     if (!(decodeJson(reply) as Standing).held)
@@ -165,15 +167,15 @@ export async function revert({ listener, spec, base }: State, ctx: Context): Pro
 }
 
 /** Changes nothing. A listener with the extensions also checks the specification. */
-async function speaksExtensions(listener: Listener, spec: LeasedSpec): Promise<boolean> {
+async function speaksExtensions(listener: Listener, spec: LeasedSpec, signal: AbortSignal): Promise<boolean> {
   try {
-    await callOnce(listener, CONTROL.check, encodeJson(spec), PATIENCE);
+    await callOnce(listener, CONTROL.check, encodeJson(spec), PATIENCE, signal);
     return true;
   } catch (error) {
     if (!failedWith(error, 'UNIMPLEMENTED')) throw error;
   }
   // This is no protobuf, so a server that has the method fails it before the listener sees it.
-  await callOnce(listener, CONTROL.disrupt, Buffer.from([0xff]), PATIENCE).catch((error) => {
+  await callOnce(listener, CONTROL.disrupt, Buffer.from([0xff]), PATIENCE, signal).catch((error) => {
     if (!(['INTERNAL', 'INVALID_ARGUMENT', 'UNKNOWN'] as const).some((status) => failedWith(error, status)))
       throw error;
   });

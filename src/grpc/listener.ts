@@ -1,6 +1,6 @@
 import type { handleUnaryCall, Server, ServerInterceptingCall, ServerInterceptor } from '@grpc/grpc-js';
 import * as z from 'zod';
-import { openToken, tokenFrom } from '../cluster/token.ts';
+import { tokenFrom } from '../cluster/token.ts';
 import { type Duration, period } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import { options, validate, wholeNumber } from '../core/validate.ts';
@@ -64,14 +64,14 @@ export function disruptionListener(given: DisruptionListenerOptions = {}): Disru
   const servers: Map<string, Handler>[] = [];
   const control = new Control({
     ...rest,
-    token: token === undefined ? openToken() : tokenFrom(token, 'disruptionListener: token'),
+    token: token === undefined ? undefined : tokenFrom(token, 'disruptionListener: token'),
     catalog: () => catalogOf(servers, protos),
   });
   const intercepted = new WeakSet<object>();
 
   const messageOf = ({ alteration: { endpoint, override = '{}' } }: Armed, bytes: Buffer): unknown => {
     for (const handlers of servers) allowSpoofing(handlers.get(endpoint));
-    const message = JSON.parse(override);
+    const message = Object(JSON.parse(override));
     spoofed.set(message, bytes);
     return message;
   };

@@ -12,6 +12,7 @@ type Path = (string | number)[];
  */
 export function encodeStrictly(serialize: Serialize, json: string): Buffer {
   const message: unknown = JSON.parse(json);
+  if (!json.startsWith('{')) throw new Error('expected an object');
   let bytes: Buffer;
   try {
     bytes = serialize(message);

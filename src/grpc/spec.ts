@@ -80,7 +80,9 @@ function shape() {
         : undefined,
     ),
     error: given(z.unknown().transform(toStatusName)),
-    override: given(parsed("a JSON object of up to 1 MiB, such as '{}'", toJson)),
+    override: given(
+      parsed("JSON of up to 1 MiB, such as '{}', with any integer past 2^53 in quotes", toJson),
+    ),
     queryPercent: given(wholeNumber('a whole percentage', 0, 100)),
     delay: given(delay.refine((seconds) => seconds > 0, 'expected a delay above 0')),
     times: given(wholeNumber('a number of calls', 1, 1e9)),
@@ -141,15 +143,22 @@ function toStatusName(input: unknown, { issues }: z.RefinementCtx): StatusName {
 function toJson(value: unknown): string | undefined {
   try {
     const data: unknown = typeof value === 'string' ? JSON.parse(value) : value;
-    const text = JSON.stringify(data, (_key, part) =>
-      part?.constructor === Object
-        ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)))
-        : part,
-    );
-    return text.startsWith('{') && text.length <= MAX_OVERRIDE_BYTES ? text : undefined;
+    const text = JSON.stringify(data, canonical);
+    return data !== null && text.length <= MAX_OVERRIDE_BYTES ? text : undefined;
   } catch {
     return undefined;
   }
+}
+
+function canonical(_key: string, part: unknown): unknown {
+  // Such a number has been rounded on its way here.
+  if (
+    typeof part === 'number' &&
+    !(Math.abs(part) < 2 ** 53 || (Math.abs(part) > 2 ** 64 && Number.isFinite(part)))
+  )
+    throw new RangeError('inexact');
+  if (part?.constructor !== Object) return part;
+  return Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
 function word<Word extends string>(...words: Word[]): z.ZodType<Word> {
@@ -164,21 +173,4 @@ function once<Value>(make: () => Value): () => Value {
     value ??= make();
     return value;
   };
-}
-
-/** An alteration in a few words, such as `NOT_FOUND after 2 messages`. */
-export function describeAlteration(alteration: Alteration): string {
-  const { error, override, delay, times, after, afterMessages, counting, when } = alteration;
-  const brief = (text: string): string => (text.length > 60 ? `${text.slice(0, 57)}...` : text);
-  return [
-    delay && `delay ${Number((delay * 1000).toFixed(3))}ms${error || override ? ' then' : ''}`,
-    error,
-    override && `override ${brief(override)}`,
-    after && 'after the handler',
-    afterMessages && `after ${afterMessages} ${counting ?? 'messages'}`,
-    times && `at most ${times} times`,
-    when && `when ${brief(JSON.stringify(when))}`,
-  ]
-    .filter(Boolean)
-    .join(' ');
 }

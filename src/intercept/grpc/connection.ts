@@ -69,8 +69,7 @@ export class Connection {
       }
     });
     socket.on('error', (error) => this.close(messageOf(error) || (error as NodeJS.ErrnoException).code));
-    socket.on('end', () => this.close());
-    socket.on('close', () => this.close());
+    for (const event of ['end', 'close']) socket.on(event, () => this.close('it closed the connection'));
     this.#greeting = setTimeout(() => this.close('it did not answer within 10s'), GREETING_MS);
 
     if (!this.isServer) socket.write(PREFACE);
@@ -108,13 +107,8 @@ export class Connection {
     if (!this.usable) queueMicrotask(this.#closeIfIdle);
   }
 
-  /** Closes it once its calls have ended. */
-  retire(): void {
-    this.usable = false;
-    this.#closeIfIdle();
-  }
-
-  close(reason = 'it closed the connection', code: number = ErrorCode.none): void {
+  /** `reason` is for an end that the peer or the network brought about. */
+  close(reason?: string, code: number = ErrorCode.none): void {
     if (this.#closed) return;
     this.#closed = true;
     this.usable = false;
@@ -214,7 +208,8 @@ export class Connection {
 
   /** A call that the upstream never took is refused, which tells its client that a retry is safe. */
   #onGoAway(lastTaken: number): void {
-    this.retire();
+    this.usable = false;
+    queueMicrotask(this.#closeIfIdle);
     for (const stream of [...this.#unbegun, ...this.#streams.values()])
       if (stream.id === 0 || stream.id > lastTaken) stream.abort(ErrorCode.refused);
   }
@@ -244,8 +239,6 @@ export class Connection {
   };
 
   readonly #closeIfIdle = (): void => {
-    if (this.#streams.size + this.#unbegun.size > 0) return;
-    this.#greeted = true;
-    this.close();
+    if (this.#streams.size + this.#unbegun.size === 0) this.close();
   };
 }

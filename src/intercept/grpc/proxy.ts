@@ -126,7 +126,7 @@ function serveClient(
     },
     onClose(problem) {
       if (problem) warn(`closed the connection from ${address}: ${problem}`);
-      link?.retire();
+      link?.close();
       onClose();
     },
   });
