@@ -1,5 +1,6 @@
 export { burnCpu } from './burn-cpu.ts';
 export { command } from './command.ts';
+export { corruptFile } from './corrupt-file.ts';
 export * from './cut-peers.ts';
 export { delayPackets } from './delay-packets.ts';
 export {
@@ -17,7 +18,10 @@ export { killDaemons, killDaemons as kill_daemons } from './kill-daemons.ts';
 export { limitBandwidth } from './limit-bandwidth.ts';
 export { losePackets } from './lose-packets.ts';
 export { pauseDaemons, pauseDaemons as pause_daemons } from './pause-daemons.ts';
+export { reboot } from './reboot.ts';
 export { resetConnections } from './reset-connections.ts';
 export { restartDaemons } from './restart-daemons.ts';
+export { skewClock } from './skew-clock.ts';
 export { slowDisk } from './slow-disk.ts';
 export { throttleCpu } from './throttle-cpu.ts';
+export { truncateFile } from './truncate-file.ts';

@@ -29,23 +29,11 @@ export interface Place {
   members: Identity[];
 }
 
-/** Uses a version 1 hierarchy with that controller if there is one, and otherwise version 2. */
 export function placeFor(match: Match, controller?: string): Place {
   const { label, leader, members } = match;
-  const all = cgroupsOf(leader.pid);
-  const found =
-    all.find(({ controllers }) => controller && controllers.includes(controller)) ??
-    all.find(({ controllers }) => controllers.length === 0);
-  if (!found && !isAlive(leader)) throw new SkipError(`${label} has exited`);
-  if (!found) throw new Error(`${label} is in no cgroup that can be seen from here. Is cgroup2 mounted?`);
+  if (!isAlive(leader)) throw new SkipError(`${label} has exited`);
+  const found = hierarchyOf(leader.pid, label, controller);
   const { mount, folder: home, enclosure } = found;
-  try {
-    accessSync(join(mount, 'cgroup.procs'), constants.W_OK);
-  } catch {
-    throw new Error(
-      `the cgroups in ${mount} cannot be changed. Run gremlins with sudo, and outside a container`,
-    );
-  }
   const version = found.controllers.length > 0 ? 1 : 2;
   const common = { label, version, mount, members: members.map(identityOf) } as const;
   // Version 2 gives no controller to the children of a cgroup that has processes, the root apart.
@@ -65,6 +53,23 @@ export function placeFor(match: Match, controller?: string): Place {
       );
   }
   return { ...common, folder, home };
+}
+
+/** A version 1 hierarchy with that controller if there is one, and otherwise version 2. */
+export function hierarchyOf(pid: number, label: string, controller?: string): Membership {
+  const all = cgroupsOf(pid);
+  const found =
+    all.find(({ controllers }) => controller && controllers.includes(controller)) ??
+    all.find(({ controllers }) => controllers.length === 0);
+  if (!found) throw new Error(`${label} is in no cgroup that can be seen from here. Is cgroup2 mounted?`);
+  try {
+    accessSync(join(found.mount, 'cgroup.procs'), constants.W_OK);
+  } catch {
+    throw new Error(
+      `the cgroups in ${found.mount} cannot be changed. Run gremlins with sudo, and outside a container`,
+    );
+  }
+  return found;
 }
 
 export function enter({ folder, home, members }: Place, effect: string): void {

@@ -31,9 +31,7 @@ export function prepare(order: { path: string; duration: number; stateFolder: st
     );
   if (UNFREEZABLE.test(mount.type))
     throw refuse(`${mount.type}, which cannot be frozen`, 'Use ext4, XFS or Btrfs');
-  if (!hasCapability('CAP_SYS_ADMIN') || inUserNamespace())
-    throw new Error('freezing a disk needs root (CAP_SYS_ADMIN). Run gremlins with sudo');
-  requireTool('fsfreeze');
+  requireFreezer();
   return {
     state: mount,
     summary: `freeze ${mount.point}`,
@@ -42,6 +40,12 @@ export function prepare(order: { path: string; duration: number; stateFolder: st
     duration: order.duration,
     exclusive: [`the freezing of device ${mount.device}`],
   };
+}
+
+export function requireFreezer(): string {
+  if (!hasCapability('CAP_SYS_ADMIN') || inUserNamespace())
+    throw new Error('freezing a disk needs root (CAP_SYS_ADMIN). Run gremlins with sudo');
+  return requireTool('fsfreeze');
 }
 
 export async function apply(mount: Mount, ctx: Context): Promise<void> {

@@ -7,6 +7,7 @@ import { hasCapability, inUserNamespace } from '../host/self.ts';
 import { operatorSession, sshPorts } from '../host/ssh.ts';
 import { hasSystemd } from '../host/systemd.ts';
 import { requireTool, runTool } from '../host/tools.ts';
+import { GREY_CHECKS } from './grey-checks.ts';
 
 export interface Finding {
   ability: string;
@@ -104,6 +105,7 @@ const CHECKS: Check[] = [
       return `${host}, on SSH port ${(await sshPorts()).join(', ')}`;
     },
   },
+  ...GREY_CHECKS,
 ];
 
 export async function examineHost(): Promise<Finding[]> {

@@ -17,6 +17,7 @@ import { enterLab, ROOT } from '../helpers/lab.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab(2);
+t.setTimeout(900_000);
 const only = process.argv.slice(2);
 
 function context() {

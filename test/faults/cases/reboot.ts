@@ -1,0 +1,1 @@
+export const guest = 'test/guest/guest.long.ts';
