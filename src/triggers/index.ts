@@ -4,4 +4,5 @@ export { Periodic } from './periodic.ts';
 export { Poisson } from './poisson.ts';
 export * from './probe.ts';
 export * from './proxy.ts';
-export { WebServerTrigger } from './web-server.ts';
+export { Threshold } from './threshold.ts';
+
