@@ -15,15 +15,21 @@ export function checkJournal(): string {
 export async function* followJournal(ctx: Context, unit: string): AsyncGenerator<string[]> {
   const program = checkJournal();
   const { execa } = await import('execa');
-  const filter = [`--unit=${unit}`, '--boot', '--output=cat', '--all', '--no-pager'];
+  const filter = [`--unit=${unit}`, '--boot', '--no-pager'];
   for (;;) {
     // From a cursor, so that no line is lost while journalctl starts, and whatever the wall clock does.
-    const last = await runTool([program, ...filter, '--lines=1', '--show-cursor']);
-    const cursor = last.match(/-- cursor: (\S+)$/)?.[1];
+    const last = await runTool([
+      program,
+      ...filter,
+      '--lines=1',
+      '--output=export',
+      '--output-fields=PRIORITY',
+    ]);
+    const cursor = last.match(/^__CURSOR=(.+)$/m)?.[1];
     const from = cursor ? [`--after-cursor=${cursor}`] : [];
     ctx.signal.throwIfAborted();
     // It exits when its pipe closes, and so does not outlive a gremlins that is killed.
-    const follower = execa(program, [...filter, '--follow', '--no-tail', ...from], {
+    const follower = execa(program, [...filter, '--output=cat', '--all', '--follow', '--no-tail', ...from], {
       env: { PATH: toolPath(), LC_ALL: 'C', [HELPER]: 'tool' },
       extendEnv: false,
       stdin: 'ignore',
