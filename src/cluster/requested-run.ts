@@ -2,12 +2,19 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { API_LIMITS, type RequestEvent, type RunView } from './protocol.ts';
 
+/** Seconds that a leased run has left when its reader hangs up, as a killed conductor's kernel does for it. */
+const AFTER_HANG_UP = 1;
+
 /** One fault that a request started: its state, its events, and the lease on which it lives. */
 export class RequestedRun {
   readonly id = randomUUID();
   readonly fault: string;
   state: RunView['state'] = 'starting';
   error: string | undefined;
+  /** It failed on the request's own parameters. */
+  wasMisasked = false;
+  /** Somebody follows it who has not yet learnt how it ended. */
+  isAwaited: boolean;
   readonly #startedAt = new Date().toISOString();
   #endedAt: string | undefined;
   readonly #controller = new AbortController();
@@ -20,6 +27,7 @@ export class RequestedRun {
   constructor(fault: string, lease: number | undefined) {
     this.fault = fault;
     this.#lease = lease;
+    this.isAwaited = lease !== undefined;
     this.renew();
   }
 
@@ -46,12 +54,12 @@ export class RequestedRun {
     if (!this.signal.aborted) this.#controller.abort(reason);
   }
 
-  /** Gives a leased run its whole lease again, or at most `seconds`. */
-  renew(seconds = Infinity): void {
-    if (this.#lease === undefined || this.hasEnded) return;
-    clearTimeout(this.#lapse);
-    const lapse = (): void => this.cancel('its caller stopped renewing the lease');
-    this.#lapse = setTimeout(lapse, Math.min(seconds, this.#lease) * 1000);
+  /** Gives a leased run its whole lease again. Returns what to call if this reader hangs up unanswered. */
+  renew(): () => void {
+    this.#lapseIn(Infinity);
+    const own = this.#lapse;
+    // A reader that has been replaced by a later one says nothing about the caller.
+    return () => this.#lapse === own && this.#lapseIn(AFTER_HANG_UP);
   }
 
   end(state: RunView['state'], error?: string): void {
@@ -78,8 +86,19 @@ export class RequestedRun {
   }
 
   view(after = 0): RunView {
+    if (this.hasEnded) this.isAwaited = false;
     const dropped = this.#count - this.#events.length;
     return { ...this.summary(), events: this.#events.slice(Math.max(0, after - dropped)), next: this.#count };
+  }
+
+  #lapseIn(seconds: number): void {
+    if (this.#lease === undefined || this.hasEnded) return;
+    clearTimeout(this.#lapse);
+    const lapse = (): void => {
+      this.isAwaited = false;
+      this.cancel('its caller stopped renewing the lease');
+    };
+    this.#lapse = setTimeout(lapse, Math.min(seconds, this.#lease) * 1000);
   }
 
   /** Deferred, so that an undo and the end that follows it reach the caller in one answer. */

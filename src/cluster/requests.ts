@@ -1,5 +1,5 @@
 import type { ControlPath, Fault } from '../core/context.ts';
-import { isAbort, messageOf, SkipError } from '../core/errors.ts';
+import { InputError, isAbort, messageOf, SkipError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
 import { API_LIMITS, ApiError } from './protocol.ts';
@@ -37,6 +37,11 @@ export class Requests {
 
   get running(): RequestedRun[] {
     return [...this.#running.values()].map(({ run }) => run);
+  }
+
+  /** Whether a conductor has yet to learn how one of the latest runs ended. */
+  get areAwaited(): boolean {
+    return this.#ended.slice(-API_LIMITS.running).some(({ run }) => run.isAwaited);
   }
 
   /** Hands an event to the run that it happened in. */
@@ -84,7 +89,8 @@ export class Requests {
       throw skip(429, `${API_LIMITS.running} requested faults are running, which is the limit`);
   }
 
-  async #perform(run: RequestedRun, { name, fault, caller, spare, seed, idempotency }: Order): Promise<void> {
+  async #perform(run: RequestedRun, order: Order): Promise<void> {
+    const { name, fault, parameters, caller, spare, seed, idempotency } = order;
     const path = `${this.#scope.path}/request#${++this.#started}`;
     this.#running.set(path, { run, fault });
     const onHold = (lasting: boolean): void => run.add({ type: 'held', lasting });
@@ -102,6 +108,7 @@ export class Requests {
       await this.#scope.enter('request', body, { path, signal: run.signal, spare, onHold });
       run.end('ok');
     } catch (error) {
+      run.wasMisasked = parameters !== undefined && error instanceof InputError;
       if (isAbort(error)) run.end('interrupted', whyEnded(run));
       else run.end(error instanceof SkipError ? 'skipped' : 'failed', messageOf(error));
     }

@@ -35,9 +35,6 @@ const STATUS: Record<RunView['state'], number> = {
   skipped: 503,
 };
 
-/** Seconds that a leased run has left when its follower hangs up, as a killed conductor's kernel does for it. */
-const AFTER_HANG_UP = 1;
-
 const fault = z.string('expected the name of a fault').trim().max(200);
 const formSchema = options({ fault, parameters: z.unknown().optional() });
 const startSchema = options({
@@ -95,9 +92,8 @@ export function addRoutes(app: FastifyInstance, api: Api): void {
   route('GET /v1/runs/:id', async (request, reply) => {
     const { after, wait = 0 } = validate('the query', followSchema, request.query);
     const run = runOf(request);
-    run.renew();
-    const left = await linger(reply, run, wait, () => run.eventCount > after);
-    if (left) run.renew(AFTER_HANG_UP);
+    const hangUp = run.renew();
+    if (await linger(reply, run, wait, () => run.eventCount > after)) hangUp();
     return run.view(after);
   });
   route('DELETE /v1/runs/:id', async (request, reply) => {
@@ -147,7 +143,7 @@ async function start(
   });
   if (wait) await linger(reply, run, undefined, () => wait === 'held' && run.state === 'holding');
   if (!run.hasEnded) reply.header('location', `/v1/runs/${run.id}`);
-  return reply.code(STATUS[run.state]).send(run.view());
+  return reply.code(run.wasMisasked ? 400 : STATUS[run.state]).send(run.view());
 }
 
 /** Waits for the condition, the run's end or the time. Returns true if the caller hung up first. */

@@ -2,7 +2,7 @@ import type { AddressInfo, Socket } from 'node:net';
 import formbody from '@fastify/formbody';
 import swagger from '@fastify/swagger';
 import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
-import { aborted } from '../core/clock.ts';
+import { aborted, poll } from '../core/clock.ts';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
 import { EventFeed } from './event-feed.ts';
@@ -25,8 +25,8 @@ export interface ServerSettings {
 
 /** Milliseconds that a caller has to send its request. The answer may take as long as the fault does. */
 const REQUEST_TIMEOUT = 30_000;
-/** Milliseconds that the last answers have to get out when the daemon stops. */
-const LAST_WORDS = 1000;
+/** Seconds that the last answers have to get out when the daemon stops. */
+const LAST_WORDS = 1.5;
 
 /** Serves the API until the scope aborts. */
 export async function serve(scope: Scope, settings: ServerSettings): Promise<void> {
@@ -61,16 +61,17 @@ export async function serve(scope: Scope, settings: ServerSettings): Promise<voi
     scope.defer(scope.runtime.subscribe(listener));
   scope.defer(async () => {
     await requests.cancelAll('gremlins is stopping on this host');
-    await new Promise(setImmediate);
+    await poll(() => !requests.areAwaited, LAST_WORDS);
     feed.close();
     const hangUp = setTimeout(() => {
       for (const socket of sockets) socket.destroy();
-    }, LAST_WORDS);
+    }, LAST_WORDS * 1000);
     await app.close();
     clearTimeout(hangUp);
   });
 
-  await app.listen({ port, host }).catch((error: unknown) => {
+  // For that one name fastify would start a second server, which none of the above covers.
+  await app.listen({ port, host: host === 'localhost' ? '127.0.0.1' : host }).catch((error: unknown) => {
     const cure =
       codeOf(error) === 'EADDRINUSE' ? 'Is another gremlins running? Stop it, or' : 'Check the host, or';
     throw new InputError(`triggers.WebServerTrigger: ${messageOf(error)}. ${cure} choose another port`);
@@ -100,6 +101,10 @@ function guard(app: FastifyInstance, token: Token, metrics: Metrics): void {
 }
 
 async function acceptForms(app: FastifyInstance): Promise<void> {
+  // Many clients name a type on every POST. A heal must not be refused for its empty body.
+  app.addHook('onRequest', async ({ headers }) => {
+    if (!Number(headers['content-length']) && !headers['transfer-encoding']) delete headers['content-type'];
+  });
   await app.register(formbody, { parser: (text) => ({ form: new URLSearchParams(text) }) });
   // Read whole, so that the one limit on bodies holds for it too.
   app.addContentTypeParser(

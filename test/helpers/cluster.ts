@@ -1,8 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { gremlins, journalFiles } from './gremlins.ts';
 import { addressOf, scratch } from './lab.ts';
-import { run } from './processes.ts';
+import { run, start, succeeds } from './processes.ts';
+import { until } from './wait.ts';
 
 export const TOKEN = 'token-of-the-test-cluster';
 export const PORT = 12_321;
@@ -70,4 +72,25 @@ export async function makeCertificate(addresses) {
     ...['-out', files.cert, '-keyout', files.key],
   ]);
   return files;
+}
+
+/** Starts an etcd member on each of the hosts, and waits until they serve. Returns their client URLs and pids. */
+export async function startEtcd(t, hosts, flags = [], scheme = 'http') {
+  const peer = (host) => `http://${addressOf(host)}:2380`;
+  const urls = hosts.map((host) => `${scheme}://${addressOf(host)}:2379`);
+  const pids = hosts.map((host, index) => {
+    const command = [
+      ...['etcd', `--name=n${host}`, `--data-dir=${scratch(0o700)}`],
+      ...[`--listen-peer-urls=${peer(host)}`, `--initial-advertise-peer-urls=${peer(host)}`],
+      ...[`--listen-client-urls=${urls[index]}`, `--advertise-client-urls=${urls[index]}`],
+      `--initial-cluster=${hosts.map((each) => `n${each}=${peer(each)}`)}`,
+      ...flags,
+    ];
+    return start(t, command, { host });
+  });
+  for (const url of urls) {
+    const health = ['curl', '--insecure', '--fail', '--silent', '--max-time', '5', `${url}/health`];
+    await until('etcd serves', async () => (await succeeds(health)) || setTimeout(100));
+  }
+  return { urls, pids };
 }
