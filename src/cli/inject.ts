@@ -32,7 +32,7 @@ Examples:
   gremlins -m gremlins.profiles.hbase -f hbase.rs_pause
   gremlins -m ./mine.ts -f mine.db_kill -f mine.db_pause
   gremlins -m ./mine.ts -f db_pause -- npm test
-  gremlins -p hbase --for 8h --seed 42
+  gremlins -p hbase --for 8h --seed 42 --check ./verify.sh
 
 Exit status: 0 done; 1 a fault or a check failed; 2 bad usage or input, nothing changed;
 3 something could not be healed; 130 or 143 a one-shot run was interrupted.`;
@@ -93,19 +93,19 @@ async function inject(options: Options, trailing: string[] | undefined): Promise
   if (profileTexts) {
     const profile: Profile = [];
     for (const text of profileTexts) profile.push(...(await resolveProfile(text, modules)));
-    if (options.dryRun) return dryRun(options, (root) => surveyProfile(root, profile));
+    if (options.dryRun) return dryRun({ ...options, modules }, (root) => surveyProfile(root, profile));
     return runSession({ ...options, modules, limit, daemon: true }, (root, run) => serve(root, run, profile));
   }
   const given = (faultTexts as string[]).map((text) => resolveFault(text, modules));
   const faults = command ? [during(given.length > 1 ? all(...given) : (given[0] as Fault), command)] : given;
   if (options.dryRun) {
-    return dryRun(options, async (root) => {
+    return dryRun({ ...options, modules }, async (root) => {
       const surveys: Survey[] = [];
       for (const fault of faults) surveys.push(await survey(root, fault));
       return surveys;
     });
   }
-  return runSession({ ...options, modules, limit }, async (root) => {
+  return runSession({ ...options, modules, limit, trailing }, async (root) => {
     for (const fault of faults) await root.run(fault);
   });
 }

@@ -1,22 +1,34 @@
-import { constants } from 'node:os';
+import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { formatDuration } from '../core/duration.ts';
 import { messageOf, UndoError } from '../core/errors.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
 import { validate } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
+import { showCommand } from '../host/launch.ts';
 import { seedSchema } from '../run/bare.ts';
-import { describeMeasures } from '../run/log.ts';
+import { writeLog } from '../run/log.ts';
 import { chooseSeed, Run } from '../run/run.ts';
 import { Tally } from '../run/tally.ts';
+import { withSeal } from '../trace/claims.ts';
+import { checkOutput, saveFile } from '../trace/save.ts';
 import { TraceWriter } from '../trace/write.ts';
+import type { ShellCommand } from '../verdict/commands.ts';
+import type { Verdict } from '../verdict/events.ts';
 import { exportedFaults, type Module } from './modules.ts';
-import { type LogFormat, openLog, print, printJson, table } from './output.ts';
+import { type Log, type LogFormat, openLog } from './output.ts';
+import { ECHO, onSignals, SIGNALS, statusFor, untilSignalled } from './signals.ts';
+import { printSummary } from './summary.ts';
+
+export { SIGNALS };
 
 /** The options of every command that injects, as commander gives them. */
 export interface SessionOptions {
   seed?: string;
   trace?: string;
+  check?: string;
+  checkTimeout?: string;
+  junit?: string;
   logFormat: LogFormat;
 }
 
@@ -26,45 +38,83 @@ export interface Session extends SessionOptions {
   daemon?: boolean;
   /** Seconds after which it stops, successfully. */
   limit?: number;
+  /** The command after `--`, which a replay needs again. */
+  trailing?: string[];
+  /** Further options for the command that replays it. */
+  replayOptions?: string[];
+  /** From `judgesOf`, for a command that leaves the folder in which its options were given. */
+  judges?: Judges;
 }
 
-export const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const;
+export interface Judges {
+  check?: ShellCommand;
+  junit?: string;
+}
 
 export function withSessionOptions(command: Command): Command {
+  return withVerdictOptions(
+    command.option('--seed <n>', 'make the same decisions as an earlier run (default: chosen and printed)'),
+  );
+}
+
+export function withVerdictOptions(command: Command): Command {
   return command
-    .option('--seed <n>', 'make the same decisions as an earlier run (default: chosen and printed)')
     .option('--trace <file>', 'where to write the trace (default: the state folder)')
-    .addOption(
-      new Option('--log-format <format>', 'of the log and the summary')
-        .choices(['text', 'json'])
-        .default('text'),
-    );
+    .option('--check <command>', 'a shell command to run once all has healed; the run fails if it does')
+    .option('--check-timeout <duration>', 'how long that may take (default: 10m)')
+    .option('--junit <file>', 'also write the verdict as JUnit XML')
+    .addOption(logFormatOption());
+}
+
+export function logFormatOption(): Option {
+  return new Option('--log-format <format>', 'of the log and the summary')
+    .choices(['text', 'json'])
+    .default('text');
 }
 
 export function seedOf({ seed }: SessionOptions): number {
   return seed === undefined ? chooseSeed() : validate('--seed', seedSchema, seed);
 }
 
-/** Runs `body` as a command: with a log, a trace, signals and a summary. Returns the exit status. */
+/** Checks `--check` and `--junit`, before anything is changed. */
+export async function judgesOf({ check, checkTimeout, junit, trace }: SessionOptions): Promise<Judges> {
+  if (junit !== undefined) checkOutput('--junit', junit, [trace]);
+  if (check === undefined) return { junit: junit && resolve(junit) };
+  const { shellCommand } = await import('../verdict/commands.ts');
+  return { junit: junit && resolve(junit), check: await shellCommand('--check', check, checkTimeout) };
+}
+
+/** Runs `body` as a command: with a log, a trace, signals, a verdict and a summary. Returns the exit status. */
 export async function runSession(
   session: Session,
   body: (root: Scope, run: Run) => unknown,
 ): Promise<number> {
   const { modules = [], logFormat } = session;
   const seed = seedOf(session);
+  const judges = session.judges ?? (await judgesOf(session));
+  const junit = judges.junit ? new (await import('../verdict/junit.ts')).JUnit() : undefined;
   const folder = openStateFolder();
   const run = new Run(folder, seed, exportedFaults(modules));
   const log = openLog({ format: logFormat });
-  const header = { run: run.id, seed, modules: modules.map(({ source }) => source) };
+  const header = {
+    run: run.id,
+    seed,
+    modules: modules.map(({ source }) => source),
+    directory: process.cwd(),
+  };
   const trace = new TraceWriter({ folder, file: session.trace, header, warn: log.warn });
   const tally = new Tally();
+  let replayable = false;
   run.subscribe((event) => {
-    trace.write(event);
+    trace.write(withSeal(event, header, folder));
     tally.add(event);
+    junit?.add(event);
     log.event(event);
+    replayable ||=
+      event.type === 'start' ? !event.builtin : ['applied', 'unhealthy', 'check'].includes(event.type);
   });
 
-  const release = takeSignals(run, log.warn);
+  const signals = takeSignals(run, log.warn);
   log.info(`seed ${seed}`);
   await run.execute((root) => {
     if (session.limit !== undefined)
@@ -74,80 +124,101 @@ export async function runSession(
       );
     return body(root, run);
   });
-  release();
 
-  if (
-    session.daemon &&
-    !tally.tookHold &&
-    tally.total.skipped + tally.total.failed > 0 &&
-    run.stoppedBy !== 'heal'
-  ) {
+  const { skipped, failed } = tally.total;
+  if (session.daemon && !tally.tookHold && skipped + failed > 0 && run.stoppedBy !== 'heal')
     run.fail(new Error('faults were tried, but none took hold'));
-  }
   const error = run.failure?.error;
   if (error instanceof UndoError)
     log.error(
       'injection has stopped, and that change still stands. See: gremlins status. Try again with: gremlins heal',
     );
   else if (run.failure && !isTraced(error)) log.error(messageOf(error));
-  const status = exitStatus(run, session);
-  run.record('', { type: 'finish', status, error: run.failure && messageOf(error) });
+
+  let status = exitStatus(run, session);
+  let check: Verdict | undefined;
+  signals.release();
+  if (judges.check && status <= 1) {
+    const command = judges.check;
+    const interruption = await untilSignalled(async (signal) => {
+      check = await judge(run, command, { signal, log, trace: resolve(trace.path), logFormat });
+    }, signals.isNew);
+    if (interruption) log.warn('the check was interrupted, so there is no verdict');
+    status = interruption ? statusFor(interruption) : exitStatus(run, session);
+  }
+  run.record('', { type: 'finish', status, error: run.failure && messageOf(run.failure.error) });
   log.close();
   trace.close();
-  printSummary(tally, { seed, trace: trace.path, status }, logFormat);
+
+  const replay = status === 1 && replayable ? replayCommand(trace.path, session) : undefined;
+  const result = { seed, trace: trace.path, replay };
+  printSummary(tally, { ...result, status, check }, logFormat);
+  try {
+    if (junit) saveFile(judges.junit as string, junit.render(tally, result));
+  } catch (failure) {
+    log.error(messageOf(failure));
+    return status || 1;
+  }
   return status;
+}
+
+async function judge(
+  run: Run,
+  check: ShellCommand,
+  { log, logFormat, ...rest }: { signal: AbortSignal; log: Log; trace: string; logFormat: LogFormat },
+): Promise<Verdict> {
+  const { runCheck } = await import('../verdict/commands.ts');
+  log.info(`all has healed; checking with: ${check.line}`);
+  const event = await runCheck(check, { ...rest, echo: logFormat === 'text' ? writeLog : undefined });
+  run.record('', event);
+  // Raw output would break a log of JSON lines.
+  if (logFormat === 'json' && event.output) log.info(event.output);
+  if (event.verdict !== 'passed') {
+    const error = new Error(`the check ${event.error}`);
+    log.error(error.message);
+    run.fail(error);
+  }
+  return event.verdict;
+}
+
+function replayCommand(
+  trace: string,
+  { check, checkTimeout, replayOptions = [], trailing }: Session,
+): string {
+  return showCommand([
+    ...['gremlins', 'replay', trace, ...replayOptions],
+    ...(check === undefined ? [] : ['--check', check]),
+    ...(checkTimeout === undefined ? [] : ['--check-timeout', checkTimeout]),
+    ...(trailing ? ['--', ...trailing] : []),
+  ]);
 }
 
 function exitStatus({ failure, stoppedBy }: Run, { daemon }: Session): number {
   if (failure) return failure.error instanceof UndoError ? 3 : 1;
   const signal = SIGNALS.find((name) => name === stoppedBy);
-  return signal && !daemon ? 128 + constants.signals[signal] : 0;
+  return signal && !daemon ? statusFor(signal) : 0;
 }
 
-/** Returns the function that gives them back. */
-function takeSignals(run: Run, warn: (message: string) => void): () => void {
+/** `isNew` tells whether a signal that came now would be more than an echo of the first. */
+function takeSignals(run: Run, warn: (message: string) => void): { release(): void; isNew(): boolean } {
   let firstAt: number | undefined;
-  const onSignal = (signal: NodeJS.Signals): void => {
+  const isNew = (): boolean => firstAt === undefined || run.clock.now() - firstAt >= ECHO;
+  const giveBack = onSignals((signal) => {
     firstAt ??= run.clock.now();
     run.stop(signal);
-    // A terminal, sudo and npm may each pass on the same Ctrl-C.
-    const waited = run.clock.now() - firstAt;
-    if (signal !== 'SIGINT' || waited < 1) return;
-    warn(`still undoing after ${formatDuration(waited)}; the watchdog will finish it. See: gremlins status`);
+    if (signal !== 'SIGINT' || !isNew()) return;
+    const waited = formatDuration(run.clock.now() - firstAt);
+    warn(`still undoing after ${waited}; the watchdog will finish it. See: gremlins status`);
     process.exit(130);
-  };
+  });
   const onError = (error: unknown): void => run.fail(error);
-  for (const signal of SIGNALS) process.on(signal, onSignal);
   process.on('uncaughtException', onError);
   // Keeps the process alive while a user's function waits for nothing but its signal.
   const keepAlive = setInterval(() => {}, 2 ** 30);
-  return () => {
-    for (const signal of SIGNALS) process.off(signal, onSignal);
+  const release = (): void => {
+    giveBack();
     process.off('uncaughtException', onError);
     clearInterval(keepAlive);
   };
-}
-
-function printSummary(
-  { total, faults }: Tally,
-  result: { seed: number; trace: string; status: number },
-  format: LogFormat,
-): void {
-  if (format === 'json') {
-    printJson({ ...total, faults: Object.fromEntries(faults), ...result });
-    return;
-  }
-  const rows = [...faults].map(([name, count]) => [
-    name,
-    (['run', 'skipped', 'failed'] as const)
-      .flatMap((column) => (count[column] > 0 ? `${count[column]} ${column}` : []))
-      .join(', '),
-    `${count.hit.join(', ')}${describeMeasures(count.measures)}`,
-  ]);
-  print(
-    `faults: ${total.run} run, ${total.skipped} skipped, ${total.failed} failed`,
-    ...table(rows, '  '),
-    `seed: ${result.seed}`,
-    `trace: ${result.trace}`,
-  );
+  return { release, isNew };
 }

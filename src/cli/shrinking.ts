@@ -1,14 +1,14 @@
-import { constants } from 'node:os';
 import { resolve } from 'node:path';
 import { systemClock } from '../core/clock.ts';
 import { period } from '../core/duration.ts';
+import { UndoError } from '../core/errors.ts';
 import { validate, wholeNumber } from '../core/validate.ts';
 import { showCommand } from '../host/launch.ts';
 import { checkOutput, saveFile } from '../trace/save.ts';
 import { type Shrinking, type Shrunk, shrink } from '../trace/shrink.ts';
 import { openLog, print, printJson } from './output.ts';
-import { SIGNALS } from './session.ts';
 import type { ShrinkOptions } from './shrink.ts';
+import { onSignals, statusFor } from './signals.ts';
 
 export interface ShrinkTask<Value>
   extends Pick<Shrinking<Value>, 'whole' | 'empty' | 'passes' | 'key' | 'describe'> {
@@ -34,24 +34,24 @@ export async function runShrink<Value>(
     repeat: validate('--repeat', wholeNumber('a whole number', 0, 1000), options.repeat),
   };
   const time = options.for === undefined ? undefined : validate('--for', period, options.for);
-  const out = resolve(options.out ?? `${file.replace(/\.jsonl$/, '')}.shrunk.jsonl`);
+  const out = outputOf(file, options);
   checkOutput('--out', out, [file]);
 
   const log = openLog({ format: options.logFormat });
   const stop = new AbortController();
   const { signal } = stop;
   let received: NodeJS.Signals | undefined;
-  const onSignal = (name: NodeJS.Signals): void => {
+  const release = onSignals((name) => {
     received ??= name;
     stop.abort();
-  };
-  for (const name of SIGNALS) process.on(name, onSignal);
+  });
   if (time !== undefined)
     systemClock.sleep(time, signal).then(
       () => stop.abort(),
       () => {},
     );
   let saved = false;
+  let unhealed = false;
   const result = await shrink({
     ...task,
     ...limits,
@@ -65,14 +65,18 @@ export async function runShrink<Value>(
   })
     .catch((error: unknown) => {
       if (saved) log.info(`the best result so far is in ${out}`);
-      throw error;
+      if (!(error instanceof UndoError)) throw error;
+      log.error(`${error.message}. That change still stands. Try again with: gremlins heal`);
+      unhealed = true;
+      return undefined;
     })
     .finally(() => {
-      for (const name of SIGNALS) process.off(name, onSignal);
+      release();
       stop.abort();
     });
 
-  const status = received ? 128 + constants.signals[received] : result ? 0 : 1;
+  if (unhealed) return 3;
+  const status = received ? statusFor(received) : result ? 0 : 1;
   if (!result) {
     log.error('stopped before the whole trace had been seen to fail, so nothing was written');
     return status;
@@ -93,4 +97,8 @@ export async function runShrink<Value>(
       `replay: ${replay}`,
     );
   return status;
+}
+
+export function outputOf(file: string, { out }: ShrinkOptions): string {
+  return resolve(out ?? `${file.replace(/\.jsonl$/, '')}.shrunk.jsonl`);
 }

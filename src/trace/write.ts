@@ -34,12 +34,28 @@ export interface TraceHeader {
 /** What the traces in the state folder may take. A file that the user names has no limit. */
 export const TRACE_LIMITS = { fileBytes: 64 * 2 ** 20, folderBytes: 256 * 2 ** 20, files: 200 };
 
+/** A trace makes room for itself once it has outgrown this. */
+const SMALL_BYTES = 2 ** 16;
+
 export interface TraceOptions {
   folder: string;
   file?: string;
   header: Pick<TraceHeader, 'run' | 'seed' | 'modules' | 'directory' | 'kind'>;
   warn(message: string): void;
   limits?: typeof TRACE_LIMITS;
+}
+
+/** The header of a run that begins now. */
+export function newHeader(fields: TraceOptions['header']): TraceHeader {
+  return {
+    format: TRACE_FORMAT,
+    version: TRACE_VERSION,
+    gremlins: VERSION,
+    host: hostname(),
+    startedAt: new Date().toISOString(),
+    ...fields,
+    part: 1,
+  };
 }
 
 /** Writes each event as it happens, so that a trace is whole up to a SIGKILL. */
@@ -55,16 +71,7 @@ export class TraceWriter {
   constructor(options: TraceOptions) {
     this.#options = options;
     this.#limits = options.limits ?? TRACE_LIMITS;
-    const startedAt = new Date().toISOString();
-    this.#header = {
-      format: TRACE_FORMAT,
-      version: TRACE_VERSION,
-      gremlins: VERSION,
-      host: hostname(),
-      startedAt,
-      ...options.header,
-      part: 0,
-    };
+    this.#header = { ...newHeader(options.header), part: 0 };
     try {
       this.#openNext();
     } catch (error) {
@@ -78,7 +85,10 @@ export class TraceWriter {
   write(event: RunEvent): void {
     try {
       if (!this.#options.file && this.#size >= this.#limits.fileBytes) this.#openNext();
+      const small = Math.min(SMALL_BYTES, this.#limits.fileBytes / 10);
+      const wasSmall = this.#size < small;
       this.#append(event);
+      if (!this.#options.file && wasSmall && this.#size >= small) prune(this.#options.folder, this.#limits);
       this.#failing = false;
     } catch (error) {
       if (!this.#failing) this.#options.warn(`events are missing from the trace: ${messageOf(error)}`);
@@ -108,7 +118,10 @@ export class TraceWriter {
     const part = header.part + 1;
     const time = header.startedAt.replace(/[-:]|\.\d+/g, '');
     const path = file ?? join(folder, 'traces', `${time}-${header.run}${part > 1 ? `-${part}` : ''}.jsonl`);
-    if (!file) prune(folder, this.#limits);
+    // Pruning looks at every file, which is too slow for each start. So it frees a tenth of the places at once.
+    const { files } = this.#limits;
+    if (!file && (part > 1 || readdirSync(join(folder, 'traces')).length >= files))
+      prune(folder, { ...this.#limits, files: Math.ceil(files * 0.9) });
     writeFileSync(path, '', { mode: 0o600 });
     const descriptor = openSync(path, 'a');
     if (this.#descriptor >= 0) closeSync(this.#descriptor);

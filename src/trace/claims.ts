@@ -1,0 +1,62 @@
+import type { RunEvent } from '../core/events.ts';
+import { seal } from './seal.ts';
+import type { TraceHeader } from './write.ts';
+
+export type Origin = Pick<TraceHeader, 'directory' | 'modules'>;
+
+/**
+ * The built-ins that any trace may ask for: they end, run nothing, write no file and send nothing. A
+ * built-in that is missing here needs a seal, so a new one is safe until somebody has thought about it.
+ */
+export const HARMLESS = new Set([
+  'burnCpu',
+  'cutPeers',
+  'delayPackets',
+  'dropPacketsToDaemons',
+  'eatMemory',
+  'failDns',
+  'failNetwork',
+  'isolateDaemons',
+  'killDaemons',
+  'limitBandwidth',
+  'losePackets',
+  'pauseDaemons',
+  'resetConnections',
+  'restartDaemons',
+  'slowDisk',
+  'throttleCpu',
+  'whenHealthy',
+]);
+
+/** What a seal on this event must cover, or undefined for an event that needs none. */
+export function claimOf(event: RunEvent, { directory, modules }: Origin): unknown {
+  if (event.type === 'unhealthy') return event.check && ['probe', directory, event.check];
+  if (event.type !== 'start') return undefined;
+  const { builtin, parameters } = event;
+  if (builtin === undefined) return event.export && ['function', directory, modules, event.export];
+  const harmless = HARMLESS.has(builtin) && powersIn(parameters).length === 0;
+  return harmless ? undefined : ['builtin', directory, builtin, parameters];
+}
+
+/** The event as a trace holds it. */
+export function withSeal(event: RunEvent, origin: Origin, folder: string): RunEvent & { seal?: string } {
+  const claim = claimOf(event, origin);
+  return claim ? { ...event, seal: seal(folder, claim) } : event;
+}
+
+/** The parameters that make a harmless fault run a command or cut the operator off. */
+export function powersIn(parameters: unknown): [key: string, value: unknown][] {
+  return entriesIn(parameters).filter(
+    ([key, value]) => key === 'start' || /ssh/i.test(key) || (key === 'bastion' && value === null),
+  );
+}
+
+/** Every key of a JSON value, at any depth. */
+export function entriesIn(json: unknown): [key: string, value: unknown][] {
+  const entries: [string, unknown][] = [['', json]];
+  for (const [, holder] of entries) {
+    if (typeof holder === 'object' && holder !== null)
+      for (const entry of Object.entries(holder)) entries.push(entry);
+  }
+  return entries.slice(1);
+}

@@ -1,0 +1,85 @@
+import type { Outcome, RunEvent } from '../core/events.ts';
+import { readEvents, readHeader } from './read.ts';
+import type { TraceHeader } from './write.ts';
+
+type Sealed<Type> = Extract<RunEvent, { type: Type }> & { seal?: unknown };
+
+/** A built-in that took hold, or a call of a user's function. */
+export interface Recorded {
+  start: Sealed<'start'>;
+  place: string;
+  /** When it had been undone. */
+  end: number;
+  /** Missing if the trace stops first. */
+  outcome?: Outcome;
+  heldAt?: number;
+  /** Seconds from taking hold until its undoing. */
+  lasts: number;
+  permanent?: boolean;
+  labels: string[];
+  /** The faults that a user's function ran. */
+  inside: Recorded[];
+}
+
+/** What a replay needs of a trace. Its size follows the number of faults, not of events. */
+export interface Recording {
+  file: string;
+  header: TraceHeader;
+  faults: Recorded[];
+  /** Seconds until the check began, or the run ended. */
+  length: number;
+  unhealthy?: Sealed<'unhealthy'>;
+  status?: number;
+}
+
+export function readRecording(file: string, warn?: (message: string) => void): Recording {
+  const recording: Recording = { file, header: readHeader(file), faults: [], length: 0 };
+  const open = new Map<string, { fault: Recorded; siblings: Recorded[] }>();
+  const close = (fault: Recorded, siblings: Recorded[]): void => {
+    const happened = fault.start.builtin ? fault.heldAt !== undefined : fault.outcome !== 'skipped';
+    for (const kept of happened ? [fault] : fault.inside) siblings.push(kept);
+  };
+  let checked = false;
+
+  for (const { event, place } of readEvents(file, warn)) {
+    const { fault, siblings = [] } = open.get(event.path) ?? {};
+    if (!checked) recording.length = event.at;
+    if (event.type === 'start') {
+      open.set(event.path, {
+        fault: { start: event, place, end: event.at, lasts: 0, labels: [], inside: [] },
+        siblings: enclosing(open, event.path)?.fault.inside ?? recording.faults,
+      });
+    } else if (fault && event.type === 'applied') {
+      fault.heldAt ??= event.at;
+      fault.permanent = event.permanent;
+      fault.lasts = Math.max(fault.lasts, event.at - fault.heldAt + event.duration);
+      fault.end = fault.heldAt + fault.lasts;
+      for (const { label } of event.hits) fault.labels.push(label);
+    } else if (fault && event.type === 'end') {
+      fault.end = event.at;
+      fault.outcome = event.outcome;
+      fault.lasts =
+        fault.heldAt === undefined
+          ? event.at - fault.start.at
+          : Math.min(fault.lasts, event.at - fault.heldAt);
+      open.delete(event.path);
+      close(fault, siblings);
+    } else if (event.type === 'unhealthy') recording.unhealthy ??= event;
+    else if (event.type === 'finish') recording.status = event.status;
+    else if (event.type === 'check') {
+      recording.length = Math.max(0, event.at - event.took);
+      checked = true;
+    }
+  }
+  for (const { fault, siblings } of [...open.values()].reverse()) close(fault, siblings);
+  return recording;
+}
+
+/** The entry whose path is the nearest one above `path`. */
+export function enclosing<Value>(byPath: ReadonlyMap<string, Value>, path: string): Value | undefined {
+  for (let end = path.lastIndexOf('/'); end > 0; end = path.lastIndexOf('/', end - 1)) {
+    const found = byPath.get(path.slice(0, end));
+    if (found) return found;
+  }
+  return undefined;
+}

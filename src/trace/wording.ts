@@ -1,0 +1,62 @@
+import { formatDuration } from '../core/duration.ts';
+import type { Group, ProbeSummary, RunSummary } from './summarize.ts';
+
+// The sentences that the page and the text summary share.
+
+export interface Judgement {
+  tone: 'passed' | 'failed' | 'unknown';
+  title: string;
+  reasons: string[];
+}
+
+export function verdictOf(runs: readonly RunSummary[]): Judgement {
+  const named = (run: RunSummary, text: string): string => (runs.length > 1 ? `${run.node}: ${text}` : text);
+  const failed = runs.filter(({ finish }) => finish && finish.status > 0 && finish.status < 128);
+  if (failed.length > 0) {
+    const standing = failed.some(({ finish }) => finish?.status === 3);
+    const reasons = failed.map((run) => named(run, run.finish?.error ?? `exit status ${run.finish?.status}`));
+    return { tone: 'failed', title: standing ? 'Failed, and not healed' : 'Failed', reasons };
+  }
+  const unfinished = runs.filter(({ finish }) => finish?.status !== 0);
+  if (unfinished.length > 0) {
+    const why = ({ finish }: RunSummary): string =>
+      finish ? 'the run was interrupted' : 'the trace stops early: the run was killed, or is still going';
+    return { tone: 'unknown', title: 'No verdict', reasons: unfinished.map((run) => named(run, why(run))) };
+  }
+  const checked = runs.filter(({ check }) => check);
+  const reasons = checked.map((run) => named(run, `the check passed: ${run.check?.command}`));
+  return {
+    tone: 'passed',
+    title: 'Passed',
+    reasons: checked.length > 0 ? reasons : ['nothing failed; no --check was run'],
+  };
+}
+
+export function describeRun({ file, header: { host, startedAt, seed, shrunk }, length }: RunSummary): string {
+  const repeats = shrunk?.of ? `, reproduced ${shrunk.failed} of ${shrunk.of} times` : '';
+  const origin = shrunk ? `, shrunk from ${shrunk.from} faults${repeats}` : '';
+  return `${file}: ${formatDuration(length)} on ${host} from ${startedAt}, seed ${seed}${origin}`;
+}
+
+export function counted(groups: ReadonlyMap<string, Group>): string {
+  const total = (column: 'run' | 'skipped' | 'failed'): string =>
+    `${[...groups.values()].reduce((sum, group) => sum + group[column], 0)} ${column}`;
+  return `faults: ${total('run')}, ${total('skipped')}, ${total('failed')}`;
+}
+
+export function describeGroup(group: Group): string[] {
+  const counts = (['run', 'skipped', 'failed'] as const).filter((column) => group[column] > 0);
+  return [
+    counts.map((column) => `${group[column]} ${column}`).join(', '),
+    group.slowestRecovery === undefined ? '' : `recovered within ${formatDuration(group.slowestRecovery)}`,
+    group.hits.join(', '),
+  ];
+}
+
+export function describeProbe({ tries, failures, slowest, longestOutage }: ProbeSummary): string {
+  return [
+    `${failures} of ${tries} tries failed`,
+    ...(failures > 0 ? [`longest outage ${formatDuration(longestOutage)}`] : []),
+    ...(failures < tries ? [`slowest answer ${formatDuration(slowest)}`] : []),
+  ].join(', ');
+}
