@@ -5,4 +5,4 @@ export { Poisson } from './poisson.ts';
 export * from './probe.ts';
 export * from './proxy.ts';
 export { Threshold } from './threshold.ts';
-
+export { WebServerTrigger } from './web-server.ts';
