@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
 import { fault, gremlins, hold, journalFiles } from '../helpers/gremlins.ts';
+import { inject } from '../helpers/inject.ts';
 import { addressOf, enterLab } from '../helpers/lab.ts';
 import { answers } from '../helpers/network.ts';
 import { pidsMatching, run, startServer } from '../helpers/processes.ts';
@@ -14,14 +15,6 @@ const { port } = await startServer(t, { host: 1 });
 await startServer(t, { host: 2, port });
 await run(['tc', ...'qdisc add dev br0 root tbf rate 10gbit burst 10m limit 10m'.split(' ')]);
 const before = await networkState();
-
-async function inject(t, name, options, more = {}) {
-  const { running } = await hold(t, fault(name, { duration: 600, ...options }), more);
-  return async () => {
-    running.kill('SIGTERM');
-    return (await running).stderr;
-  };
-}
 
 /** A busy machine only ever lengthens a round trip, so the shortest tells the delay. */
 const shortest = async (address, to = port) => (await volley(address, to, { count: 30, burst: 1 })).times[0];

@@ -14,7 +14,7 @@ mkdir upper work root
 mount -t overlay overlay -o "lowerdir=$cache/root,upperdir=upper,workdir=work" root
 mkdir -p root/opt/gremlins/node_modules root/data root/etc/gremlins
 cp -r "$checkout"/{bin,dist,package.json} root/opt/gremlins/
-cp -rL "$checkout"/node_modules/{jiti,pidusage,safe-buffer,systeminformation} root/opt/gremlins/node_modules/
+cp -rL "$checkout"/node_modules/{jiti,pidusage,systeminformation} root/opt/gremlins/node_modules/
 cp "$node" "$checkout/test/guest/agent" root/usr/local/bin/
 ln -s /opt/gremlins/bin/gremlins.js root/usr/local/bin/gremlins
 cp "$checkout/deploy/gremlins@.service" root/etc/systemd/system/
