@@ -18,6 +18,7 @@ type Context = EffectContext<State, Notes>;
 const MARGIN = 5;
 let sums = { busy: 0, total: 0 };
 let lastReading = '';
+let reading: ReturnType<typeof currentLoad> | undefined;
 
 export const apply = startStress;
 
@@ -63,7 +64,11 @@ export async function revert(_state: State, ctx: Context): Promise<Measures | un
 
 /** Each reading covers the time since the one before, and within 200 ms the same one is given again. */
 async function sample(): Promise<Notes['began']> {
-  const { rawCurrentLoad: busy, rawCurrentLoadIdle: idle } = await currentLoad();
+  // It throws when a second call comes before the first has ended.
+  reading ??= currentLoad().finally(() => {
+    reading = undefined;
+  });
+  const { rawCurrentLoad: busy, rawCurrentLoadIdle: idle } = await reading;
   if (lastReading !== `${busy} ${idle}`) sums = { busy: sums.busy + busy, total: sums.total + busy + idle };
   lastReading = `${busy} ${idle}`;
   return sums;

@@ -1,7 +1,7 @@
 // The program that delays frames where the kernel has no netem. socat starts it with a TAP device as its
 // standard input and output. One thread blocks on reading and the other on the clock, which is exact to a
 // fraction of a millisecond, as Node's timers are not.
-import { readSync, writeSync } from 'node:fs';
+import { readSync, writeFileSync, writeSync } from 'node:fs';
 import { setPriority } from 'node:os';
 import {
   isMainThread,
@@ -39,6 +39,8 @@ else send(workerData);
 function start(): void {
   try {
     setPriority(-15);
+    // Where the scheduler groups processes by session, only the group's priority counts.
+    writeFileSync('/proc/self/autogroup', '-15');
   } catch {
     // Without the privilege, a busy host lengthens the delay.
   }

@@ -4,7 +4,7 @@ import { fault, gremlins, journalFiles, writeModule } from '../helpers/gremlins.
 import { inject } from '../helpers/inject.ts';
 import { enterLab } from '../helpers/lab.ts';
 import { AS_NOBODY, pidsMatching, procFile, run, start, startServer } from '../helpers/processes.ts';
-import { cpuSeconds, enterOwnCgroups, hogs, residentBytes } from '../helpers/resources.ts';
+import { cpuSeconds, enterOwnCgroups, favour, hogs, residentBytes } from '../helpers/resources.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab();
@@ -16,6 +16,7 @@ const before = await listCgroups();
 /** A busy machine can starve a process for a while, so this waits for a spell in which it had its share. */
 async function settlesAt(t, pids, wanted) {
   const used = () => pids().reduce((sum, pid) => sum + cpuSeconds(pid), 0);
+  favour(t, cgroups);
   let percent;
   await until(`the load is up to ${wanted}%`, async () => {
     const [from, began] = [used(), performance.now()];

@@ -5,11 +5,14 @@ import { inject } from '../helpers/inject.ts';
 import { addressOf, enterLab } from '../helpers/lab.ts';
 import { answers } from '../helpers/network.ts';
 import { pidsMatching, run, startServer } from '../helpers/processes.ts';
+import { enterOwnCgroups, favour } from '../helpers/resources.ts';
 import { bitsPerSecond, networkState, volley } from '../helpers/traffic.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab(2);
 t.setTimeout(390_000);
+const cgroups = enterOwnCgroups();
+t.beforeEach((t) => favour(t, cgroups));
 const [ONE, TWO] = [addressOf(1), addressOf(2)];
 const { port } = await startServer(t, { host: 1 });
 await startServer(t, { host: 2, port });

@@ -2,11 +2,14 @@
 import t from 'tap';
 import { STEPS } from '../helpers/crash.ts';
 import { enterLab } from '../helpers/lab.ts';
+import { enterOwnCgroups, favour } from '../helpers/resources.ts';
 import { until } from '../helpers/wait.ts';
 import { bootGuest } from './guest.ts';
 
 enterLab();
 t.setTimeout(3_600_000);
+const cgroups = enterOwnCgroups();
+t.beforeEach((t) => favour(t, cgroups));
 const { shell, booted } = await bootGuest();
 
 const call = (name, options) => `-f 'faults.${name}(${JSON.stringify(options)})'`;

@@ -80,3 +80,14 @@ export function enterOwnCgroups() {
   });
   return homes.map((home) => join(home, name));
 }
+
+/** Puts these cgroups first in line for the CPU until the test ends, so that a busy machine spoils no measurement. */
+export function favour(t, folders) {
+  const weights = { 'cpu.shares': ['262144', '1024'], 'cpu.weight': ['10000', '100'] };
+  for (const [name, [high, usual]] of Object.entries(weights)) {
+    for (const file of folders.map((folder) => join(folder, name)).filter(existsSync)) {
+      writeFileSync(file, high);
+      t.teardown(() => writeFileSync(file, usual));
+    }
+  }
+}
