@@ -46,9 +46,9 @@ async function load(pid, port, path, calls) {
     total.calls += calls;
     return Number(output.match(/([\d.]+) req\/s/)[1]);
   };
-  await run(h2load(port, path, 20_000));
+  await run(h2load(port, path, 3 * calls));
   return Object.assign(measure, {
-    cpu: () => `${(total.nanoseconds / total.calls / 1000).toFixed(1)} µs of CPU a call`,
+    cpu: () => (pid ? `, ${(total.nanoseconds / total.calls / 1000).toFixed(1)} µs of CPU a call` : ''),
   });
 }
 
@@ -56,7 +56,7 @@ async function compare(rounds, loads, baseline, targets) {
   const rates = await interleaved(rounds, loads);
   for (const [name, rate] of Object.entries(rates)) {
     const ratio = rate / rates[baseline];
-    const figures = `${Math.round(rate)} calls/s, ${loads[name].cpu()}${name === baseline ? '' : `, ${ratio.toFixed(2)} times ${baseline}`}`;
+    const figures = `${Math.round(rate)} calls/s${loads[name].cpu()}${name === baseline ? '' : `, ${ratio.toFixed(2)} times ${baseline}`}`;
     report(name, figures, targets[name] && `${targets[name]} times`, ratio >= targets[name]);
   }
 }
@@ -79,23 +79,34 @@ await compare(31, shops, 'no interceptor', {
 });
 await t.end();
 
+function haproxy(port, rule) {
+  const file = join(folder, `${port}.cfg`);
+  const lines = ['global', 'nbthread 1', 'listen grpc', 'mode http', `bind 127.0.0.1:${port} proto h2`, rule];
+  writeFileSync(
+    file,
+    [...lines, ...['connect', 'client', 'server'].map((side) => `timeout ${side} 1m`), ''].join('\n'),
+  );
+  return start(t, ['haproxy', '-db', '-f', file]);
+}
+
+async function proxies(upstream, calls, rounds) {
+  const range = (pid, port) => load(pid, port, '/etcdserverpb.KV/Range', calls);
+  const [theirs, ours] = [upstream + 1000, upstream + 2000];
+  const command = [...GREMLINS, 'proxy', '--protocol=grpc', `--listen=${ours}`, `--upstream=${upstream}`];
+  const loads = {
+    'no proxy': await range(undefined, upstream),
+    HAProxy: await range(haproxy(theirs, `server upstream 127.0.0.1:${upstream} proto h2`), theirs),
+    'idle proxy': await range(start(t, command), ours),
+  };
+  await compare(rounds, loads, 'HAProxy', { 'idle proxy': 0.6 });
+  await t.end();
+}
+
+console.log("  In front of etcd's Range, where etcd sets the pace:");
 const etcd = await startEtcd(t);
 await run(['etcdctl', `--endpoints=127.0.0.1:${etcd.port}`, 'put', 'k', 'v']);
-writeFileSync(
-  join(folder, 'haproxy.cfg'),
-  `global\n nbthread 1\nlisten grpc\n mode http\n timeout connect 5s\n timeout client 1m\n timeout server 1m
- bind 127.0.0.1:5004 proto h2\n server etcd 127.0.0.1:${etcd.port} proto h2\n`,
-);
-const range = (port, command) => load(start(t, command), port, '/etcdserverpb.KV/Range', 10_000);
-const proxies = {
-  HAProxy: await range(5004, ['haproxy', '-db', '-f', join(folder, 'haproxy.cfg')]),
-  'idle proxy': await range(5005, [
-    ...GREMLINS,
-    'proxy',
-    '--protocol=grpc',
-    '--listen=127.0.0.1:5005',
-    `--upstream=127.0.0.1:${etcd.port}`,
-  ]),
-};
-await compare(9, proxies, 'HAProxy', { 'idle proxy': 0.6 });
-await t.end();
+await proxies(etcd.port, 6000, 9);
+
+console.log('  In front of a server with one fixed reply, where the proxy sets the pace:');
+haproxy(5100, `http-request return status 200 content-type application/grpc file ${body}`);
+await proxies(5100, 40_000, 9);
