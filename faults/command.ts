@@ -63,7 +63,12 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   },
 
   async apply(state, ctx) {
-    launches.set(state, await launch(state.run, ctx.id, (running) => ctx.note({ running })));
+    launches.set(
+      state,
+      await launch(state.held ? marked(state.run, ctx.id) : state.run, ctx.id, (running) =>
+        ctx.note({ running }),
+      ),
+    );
   },
 
   async verify(state, ctx) {
@@ -83,7 +88,7 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     const { running, undoing, undone } = ctx.notes;
     if (!running || undone) return undefined;
     if (boot === bootId()) {
-      if (held || isAlive(running)) await endSession(running);
+      if (held || isAlive(running)) await endSession(running, markOf(ctx.id));
       // An undo that a dead owner began must not overlap with this one, whose result can be seen.
       if (undoing && !(await poll(() => !isAlive(undoing), timeout))) await endSession(undoing);
     }
@@ -99,3 +104,12 @@ export const command = defineFault({
   parameters,
   effect,
 });
+
+/** By this, all that a held command starts is found again, even if it detaches. */
+function markOf(effect: string): string {
+  return `GREMLINS_FAULT=${effect}`;
+}
+
+function marked(plan: Launch, effect: string): Launch {
+  return { ...plan, environment: [...plan.environment, markOf(effect)] };
+}

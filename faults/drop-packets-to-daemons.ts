@@ -22,6 +22,7 @@ import { type Listener, listenersBeside, listenersOf, portsOf } from '../src/hos
 import { lifelines, spareRules } from '../src/host/ssh.ts';
 import { type Targets, targetsSchema } from '../src/host/target.ts';
 
+const EVERYWHERE = ['0.0.0.0', '::'];
 const parameters = options({ targets: targetsSchema, duration: cutDuration });
 
 const effect: Effect<z.output<typeof parameters>, Firewall> = {
@@ -83,16 +84,20 @@ export const dropPacketsToDaemons = defineFault({
 /** Another process may hold the same port on another address or family, and is left out. */
 function dropRules({ protocol, address, port }: Listener, neighbours: Listener[]): Rule[] {
   const match = `-p ${protocol} --dport ${port}`;
-  if (address !== '0.0.0.0' && address !== '::') {
-    return [{ hook: 'INPUT', family: familyOf(address), match: `-d ${address} ${match}`, verdict: 'DROP' }];
-  }
-  const sharing = neighbours.filter((other) => other.protocol === protocol && other.port === port);
-  // A socket on `::` takes IPv4 too, unless it is IPv6-only, which shows only when another holds the IPv4 side.
-  const alone = address === '0.0.0.0' || sharing.some((other) => familyOf(other.address) === 4);
-  return (alone ? [familyOf(address)] : ([4, 6] as const)).map((family) => ({
+  const only = (to: string, verdict: Rule['verdict']): Rule => ({
     hook: 'INPUT',
-    family,
-    match,
-    verdict: 'DROP',
-  }));
+    family: familyOf(to),
+    match: `-d ${to} ${match}`,
+    verdict,
+  });
+  if (!EVERYWHERE.includes(address)) return [only(address, 'DROP')];
+  const taken = neighbours
+    .filter((other) => other.protocol === protocol && other.port === port)
+    .map((other) => other.address);
+  // A socket on `::` takes IPv4 too, unless it is IPv6-only, which shows only when another holds the IPv4 side.
+  const families = address === '::' && !taken.includes('0.0.0.0') ? ([4, 6] as const) : [familyOf(address)];
+  return [
+    ...taken.filter((other) => !EVERYWHERE.includes(other)).map((other) => only(other, 'RETURN')),
+    ...families.map((family): Rule => ({ hook: 'INPUT', family, match, verdict: 'DROP' })),
+  ];
 }

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { poll } from '../src/core/clock.ts';
+import { poll, systemClock } from '../src/core/clock.ts';
 import { defineFault } from '../src/core/define.ts';
 import type { Duration } from '../src/core/duration.ts';
 import type { Effect, EffectContext } from '../src/core/effect.ts';
@@ -19,8 +19,10 @@ import {
   revertFirewall,
   verifyFirewall,
 } from '../src/host/firewall.ts';
+import { away, isBeingKilled } from '../src/host/kill.ts';
 import { type Launch, showCommand } from '../src/host/launch.ts';
 import { launchAs } from '../src/host/launch-plan.ts';
+import { NO_OUTPUT } from '../src/host/output-file.ts';
 import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
 import { type RevivalNotes, revive } from '../src/host/revive.ts';
 import {
@@ -41,6 +43,7 @@ interface State {
 interface Notes extends RevivalNotes {
   /** In ticks since boot. */
   cutAt: number;
+  reviving: boolean;
   /** The process of each bare start command that has been run. */
   ran: (Identity | null)[];
 }
@@ -79,11 +82,11 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     const firewall = planFirewall(ctx.id, rules, duration);
 
     const targets = restartDaemons.filter((entry) => !isBareStart(entry));
-    const daemons = await describeDaemons(await findTargets(targets, ctx), true);
+    const daemons = await describeDaemons(await findTargets(targets, ctx), true, away(ctx));
     const starts: State['starts'] = [];
     for (const { start, user, startTimeout = 60 } of restartDaemons.filter(isBareStart)) {
       const launch = await launchAs(start as string[], user);
-      starts.push({ launch: { ...launch, output: ['/dev/null', '/dev/null'] }, timeout: startTimeout });
+      starts.push({ launch: { ...launch, output: [NO_OUTPUT, NO_OUTPUT] }, timeout: startTimeout });
     }
     const spared =
       host === null
@@ -112,8 +115,8 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   async revert({ firewall, daemons, starts }, ctx) {
     const measures = await revertFirewall(firewall);
     if (ctx.notes.cutAt === undefined) return measures;
-    const dead = daemons.filter(({ leader }) => !isAlive(leader));
-    if (dead.length > 0) await revive(dead, ctx.notes.cutAt, ctx);
+    const dead = daemons.filter((daemon) => !isAlive(daemon.leader) && !isBeingKilled(daemon, ctx));
+    if (dead.length > 0) await inTurn(ctx, () => revive(dead, ctx.notes.cutAt as number, ctx, away(ctx)));
     for (const [index, start] of starts.entries()) await runOnce(start, index, ctx);
     return dead.length > 0 ? { ...measures, restarted: dead.length } : measures;
   },
@@ -167,4 +170,20 @@ async function runOnce(
     note(null);
     throw error;
   });
+}
+
+/** Two cuts that end together would both start one daemon. Each says so before it looks, and backs off from the other. */
+async function inTurn(ctx: EffectContext<State, Notes>, work: () => Promise<unknown>): Promise<void> {
+  try {
+    // The limit is for a rival that died in its turn, with its watchdog.
+    for (const limit = systemClock.now() + 120; systemClock.now() < limit; ) {
+      ctx.note({ reviving: true });
+      if (!ctx.others().some(({ notes }) => notes.reviving)) break;
+      ctx.note({ reviving: false });
+      await systemClock.sleep(Math.random() / 10);
+    }
+    await work();
+  } finally {
+    ctx.note({ reviving: false });
+  }
 }

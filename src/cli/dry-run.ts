@@ -1,5 +1,6 @@
 import { Scope } from '../core/scope.ts';
 import { problemsIn, type Survey } from '../core/survey.ts';
+import { isHalted } from '../healing/control.ts';
 import { existingStateFolder, stateFolderPath } from '../healing/state-folder.ts';
 import { Run } from '../run/run.ts';
 import { exportedFaults, type Module } from './modules.ts';
@@ -17,6 +18,12 @@ export async function dryRun(
     exportedFaults(options.modules ?? []),
   );
   run.subscribe(openLog({ format: options.logFormat, timed: false }).event);
+  if (isHalted(run.journal.folder))
+    run.record('', {
+      type: 'log',
+      level: 'warn',
+      message: 'injection is halted on this host, so none of this would run until: gremlins resume',
+    });
   const surveys = await Scope.root(run, new AbortController().signal, look);
   if (options.logFormat === 'json') printJson({ seed: run.seed, faults: surveys });
   else

@@ -1,7 +1,10 @@
 import { aborted } from '../core/clock.ts';
 import type { Context } from '../core/context.ts';
 import { InputError } from '../core/errors.ts';
+import { endProcesses } from '../host/command.ts';
+import { ProcessTable } from '../host/find.ts';
 import { showCommand } from '../host/launch.ts';
+import { isAlive, readProcess } from '../host/proc.ts';
 import { findProgram } from '../host/tools.ts';
 
 /** Checks the command after `--` now, and returns what runs it on the user's terminal and fails if it fails. */
@@ -13,12 +16,20 @@ export function foreground(command: readonly string[]): (ctx: Context) => Promis
   }
   return async function command({ signal }) {
     const { execa } = await import('execa');
-    const result = await execa(program, values, {
-      stdio: 'inherit',
-      cancelSignal: signal,
-      forceKillAfterDelay: 1500,
-      reject: false,
-    });
+    signal.throwIfAborted();
+    const child = execa(program, values, { stdio: 'inherit', reject: false });
+    const leader = readProcess(child.pid as number);
+    let ending: Promise<void> | undefined;
+    const end = (): void => {
+      // It shares gremlins' process group, to keep the terminal, so its children are looked up one by one.
+      const family =
+        leader && isAlive(leader) ? [leader, ...new ProcessTable().descendantsOf(leader.pid)] : [];
+      ending = endProcesses(() => family.filter(isAlive), 1.5);
+    };
+    signal.addEventListener('abort', end);
+    const result = await child;
+    signal.removeEventListener('abort', end);
+    await ending;
     // Ctrl-C reaches the command and gremlins together, and either may see it first.
     if (result.failed)
       await Promise.race([aborted(signal), new Promise((resolve) => setTimeout(resolve, 20))]);

@@ -47,6 +47,8 @@ interface Shared<State, Notes> {
   readonly log: Logger;
   /** The other effects of this kind that are in force here, whoever owns them. */
   others(): { state: State; notes: Partial<Notes> }[];
+  /** Those of another kind. */
+  others<Theirs, TheirNotes = object>(kind: string): { state: Theirs; notes: Partial<TheirNotes> }[];
 }
 
 export interface PrepareContext<State = unknown, Notes = object> extends Shared<State, Notes> {
@@ -66,7 +68,7 @@ export interface Journal {
   /** The state folder, where an effect may keep files of its own. */
   readonly folder: string;
   newId(): string;
-  others(effect: Effect, id: string): { state: unknown; notes: object }[];
+  others(effect: Effect, id: string, kind?: string): { state: unknown; notes: object }[];
   /** Returns once the effect is on disk and watched. */
   add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect;
 }
@@ -133,5 +135,7 @@ export function prepare<Parameters>(
 }
 
 function shared(scope: Scope, effect: Effect, id: string): Shared<unknown, object> {
-  return { id, signal: scope.signal, log: scope.log, others: () => scope.runtime.journal.others(effect, id) };
+  const others = (kind?: string): ReturnType<Journal['others']> =>
+    scope.runtime.journal.others(effect, id, kind);
+  return { id, signal: scope.signal, log: scope.log, others };
 }

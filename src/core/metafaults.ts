@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
 import { conditionSchema, holds } from './conditions.ts';
 import type { Condition, Context, Fault } from './context.ts';
@@ -95,10 +96,9 @@ export function all<C extends Context = Context>(...faults: Fault<C>[]): MadeFau
         if (waiting.delete(index) && waiting.size === 0 && holding.length > 0)
           ctx.tookHold(holding.every(Boolean));
       };
-      let others: AbortController | undefined;
+      const others = sharedController();
       const running: Promise<void>[] = [];
       for (const [index, fault] of faults.entries()) {
-        others ??= new AbortController();
         const onHold = (lasting: boolean): void => {
           holding.push(lasting);
           arrive(index);
@@ -107,9 +107,16 @@ export function all<C extends Context = Context>(...faults: Fault<C>[]): MadeFau
         if (result instanceof Promise) running.push(result.then(() => arrive(index)));
         else arrive(index);
       }
-      return running.length > 0 ? together(running, () => others?.abort()) : undefined;
+      return running.length > 0 ? together(running, () => others.abort()) : undefined;
     },
   });
+}
+
+/** For a signal that any number of faults listen to. */
+export function sharedController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
 }
 
 /** Waits for all, calls `endOthers` when one fails, and rejects with the failure that matters most. */

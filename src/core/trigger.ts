@@ -1,7 +1,7 @@
 import type { Context, Fault, Profile, RunOptions, Runtime, Trigger } from './context.ts';
 import { isAbort, messageOf, SkipError } from './errors.ts';
 import { type Blueprint, blueprintOf, withBlueprint } from './fault.ts';
-import { together } from './metafaults.ts';
+import { sharedController, together } from './metafaults.ts';
 import { isTraced, type Scope } from './scope.ts';
 import { callUserCode } from './user-code.ts';
 
@@ -51,7 +51,7 @@ export async function endFired(runtime: Runtime): Promise<void> {
 
 /** Runs every trigger until the scope aborts or all have returned. One that throws ends the others. */
 export function runProfile(root: Scope, profile: Profile): Promise<void> {
-  const others = new AbortController();
+  const others = sharedController();
   const start = (scope: Scope, trigger: Trigger, index: number): Promise<unknown> =>
     scope.enter(
       String(index),

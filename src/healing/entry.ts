@@ -1,5 +1,6 @@
 import {
   closeSync,
+  existsSync,
   fstatSync,
   fsyncSync,
   openSync,
@@ -26,6 +27,8 @@ const NAME = /^(\w+)\.([a-z-]+)\.([\da-f-]+)\.(json|new)$/;
 
 export interface Change {
   version: number;
+  /** The process that made it, whoever holds it now. */
+  owner: Holder;
   boot: string;
   namespaces: Record<Namespace, string>;
   /** The scope that made it. */
@@ -57,6 +60,8 @@ export interface EntryFile {
 export interface Entry extends EntryFile {
   change: Change;
   progress: Progress;
+  /** Its file is gone, so its owner undoes it from memory. */
+  detached?: boolean;
 }
 
 export interface Unreadable extends EntryFile {
@@ -139,6 +144,7 @@ export function writeEntry(
 
 export function updateProgress(entry: Entry, changes: Partial<Progress>, flush = false): void {
   Object.assign(entry.progress, changes);
+  if (entry.detached) return;
   const offset = Buffer.byteLength(JSON.stringify(entry.change)) + 1;
   const descriptor = whileOurs(() => openSync(entry.file, 'r+'));
   try {
@@ -168,12 +174,41 @@ export function removeEntry({ file }: EntryFile, flush = false): void {
   if (flush) flushFolder(dirname(file));
 }
 
-/** A draft whose writer died stands for no change. */
-export function removeDeadDrafts(folder: string): void {
-  for (const name of listFolder(join(folder, 'journal'))) {
-    const [, , , holder, ending] = name.match(NAME) ?? [];
-    if (ending === 'new' && isDead(holder as Holder)) rmSync(join(folder, 'journal', name), { force: true });
+/** Takes a reverted entry off the journal. An owner that still lives gets it as a receipt. */
+export function retireEntry(entry: Entry, flush = false): void {
+  const { owner } = entry.change;
+  if (owner !== ownHolder() && !isDead(owner)) {
+    try {
+      renameSync(entry.file, receiptFile(entry));
+    } catch {
+      // With no receipt the owner reverts it once more, which is safe.
+    }
   }
+  removeEntry(entry, flush);
+}
+
+/** What the healer of one of this process's entries noted. Undefined if nobody has healed it. */
+export function takeReceipt(entry: Entry): object | undefined {
+  const file = receiptFile(entry);
+  if (!existsSync(file)) return undefined;
+  const { notes } = readEntry({ ...entry, file }).progress;
+  rmSync(file);
+  return notes;
+}
+
+/** Drafts and receipts stand for no change, and are of no use once their process has died. */
+export function removeLeftovers(folder: string): void {
+  for (const part of ['journal', 'receipts']) {
+    for (const name of listFolder(join(folder, part))) {
+      const [, , , holder, ending] = name.match(NAME) ?? [];
+      const isLeftover = ending === (part === 'journal' ? 'new' : 'json');
+      if (isLeftover && isDead(holder as Holder)) rmSync(join(folder, part, name), { force: true });
+    }
+  }
+}
+
+function receiptFile({ file, id, kind, change }: Entry): string {
+  return join(file, '../../receipts', `${id}.${kind}.${change.owner}.json`);
 }
 
 function ownFile(journal: string, id: string, kind: string): string {

@@ -1,4 +1,3 @@
-import { existsSync } from 'node:fs';
 import { poll, systemClock } from '../core/clock.ts';
 import type { Effect, Journal, JournalledEffect, Plan } from '../core/effect.ts';
 import { messageOf } from '../core/errors.ts';
@@ -12,10 +11,11 @@ import {
   readJournal,
   removeEntry,
   TakenOverError,
+  takeReceipt,
   updateProgress,
   writeEntry,
 } from './entry.ts';
-import { pidOf } from './holder.ts';
+import { ownHolder, pidOf } from './holder.ts';
 import { isOrphan } from './recovery.ts';
 import { isHere, note, othersOf, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
 import { Watchdog } from './watchdog.ts';
@@ -40,8 +40,8 @@ export class RunJournal implements Journal {
     return newId();
   }
 
-  others(effect: Effect, id: string): ReturnType<Journal['others']> {
-    return othersOf(this.folder, effect, id);
+  others(effect: Effect, id: string, kind?: string): ReturnType<Journal['others']> {
+    return othersOf(this.folder, effect, id, kind);
   }
 
   add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect {
@@ -53,6 +53,7 @@ export class RunJournal implements Journal {
     const startedAt = new Date().toISOString();
     const change = {
       version: JOURNAL_VERSION,
+      owner: ownHolder(),
       boot: bootId(),
       namespaces: ownNamespaces(),
       path,
@@ -130,31 +131,28 @@ export class RunJournal implements Journal {
   ): Promise<Measures | undefined> {
     const revertOwn = (): Promise<Measures | undefined> =>
       revertHeld(entry, effect, revert, () => this.#arm());
-    if (!held && !existsSync(entry.file)) {
-      // A healer came while this process stalled, which may since have gone on to apply the change.
-      Object.assign(entry.progress.notes, await this.#awaitHealer(entry));
-      writeEntry(this.folder, entry.id, entry.kind, entry.change, entry.progress, false);
-    }
     try {
       return await revertOwn();
     } catch (error) {
       if (!(error instanceof TakenOverError)) throw error;
     }
     await this.#awaitHealer(entry);
-    return undefined;
+    const notes = takeReceipt(entry);
+    if (notes && held) return undefined;
+    // Either somebody deleted the entry, or a healer came while this process stalled, which may since
+    // have gone on to apply the change.
+    Object.assign(entry.progress.notes, notes);
+    entry.detached = true;
+    return revertOwn();
   }
 
-  /** Returns the healer's notes as last seen. */
-  async #awaitHealer({ id, kind }: Entry): Promise<object | undefined> {
-    let notes: object | undefined;
+  async #awaitHealer({ id, kind }: Entry): Promise<void> {
     await poll(() => {
       const theirs = readJournal(this.folder, kind).entries.find((entry) => entry.id === id);
       if (theirs && isOrphan(theirs))
         throw new Error(theirs.progress.error ?? 'the process that took it over did not finish');
-      notes = theirs?.progress.notes ?? notes;
       return !theirs;
     }, Infinity);
-    return notes;
   }
 
   #refuseRivals({ id, change }: Entry, effect: Effect): void {

@@ -10,8 +10,8 @@ import {
   claimEntry,
   type Entry,
   readJournal,
-  removeDeadDrafts,
   removeEntry,
+  removeLeftovers,
   TakenOverError,
   type Unreadable,
 } from './entry.ts';
@@ -35,6 +35,8 @@ export interface HealOptions {
   which: 'orphans' | 'all';
   /** Lets this process's own runs go on, as a daemon that is asked to heal over its API must. */
   keepOwnRuns?: boolean;
+  /** Only reports what has failed before, as another try may take as long as a daemon's `startTimeout`. */
+  noRetries?: boolean;
 }
 
 export function isOrphan({ holder, progress }: Entry): boolean {
@@ -50,7 +52,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   let inTurn = Promise.resolve();
   const isKept = (holder: Holder): boolean => options.keepOwnRuns === true && holder === ownHolder();
   dismissRuns(folder, which === 'all' ? (holder) => !isKept(holder) : isDead);
-  removeDeadDrafts(folder);
+  removeLeftovers(folder);
 
   const take = (entry: Entry): Promise<void> =>
     healEntry(folder, entry, options).then(
@@ -102,7 +104,7 @@ export function describeUnreadable({ file, id, problem }: Unreadable): string {
 async function healEntry(
   folder: string,
   found: Entry,
-  { effects, log }: HealOptions,
+  { effects, log, noRetries }: HealOptions,
 ): Promise<Measures | undefined> {
   const effect = effects.get(found.kind);
   if (!effect)
@@ -120,6 +122,8 @@ async function healEntry(
         `or if that namespace is gone: gremlins heal --forget ${found.id}`,
     );
   }
+  if (noRetries && found.progress.phase === 'failed')
+    throw new Error(`${found.progress.error}. Try again with: gremlins heal`);
   const entry = claimEntry(found);
   return revertHeld(entry, effect, async () => {
     await endHelpers(entry.id);
@@ -129,7 +133,7 @@ async function healEntry(
       log,
       notes: entry.progress.notes,
       note: (notes) => note(entry, effect, notes),
-      others: () => othersOf(folder, effect, entry.id),
+      others: (kind?: string) => othersOf(folder, effect, entry.id, kind),
     });
   });
 }

@@ -2,7 +2,7 @@ import { systemClock } from '../core/clock.ts';
 import type { Effect } from '../core/effect.ts';
 import { messageOf } from '../core/errors.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
-import { type Entry, readJournal, removeEntry, TakenOverError, updateProgress } from './entry.ts';
+import { type Entry, readJournal, retireEntry, TakenOverError, updateProgress } from './entry.ts';
 
 /** Seconds for which a holder that is applying or reverting may be silent before it counts as hung. */
 export const PATIENCE = 2;
@@ -22,7 +22,7 @@ export async function revertHeld<Result>(
   const stop = whileBusy(renew);
   try {
     const result = await revert();
-    removeEntry(entry, effect.survivesReboot);
+    retireEntry(entry, effect.survivesReboot);
     return result;
   } catch (error) {
     if (!(error instanceof TakenOverError))
@@ -50,8 +50,13 @@ export function note(entry: Entry, effect: Effect, notes: object): void {
   updateProgress(entry, {}, effect.survivesReboot);
 }
 
-export function othersOf(folder: string, effect: Effect, id: string): { state: unknown; notes: object }[] {
-  return readJournal(folder, effect.kind)
+export function othersOf(
+  folder: string,
+  effect: Effect,
+  id: string,
+  kind = effect.kind,
+): { state: unknown; notes: object }[] {
+  return readJournal(folder, kind)
     .entries.filter((entry) => entry.id !== id && isHere(entry, effect))
     .map(({ change, progress }) => ({ state: change.state, notes: progress.notes }));
 }

@@ -5,7 +5,7 @@ import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import { inUserNamespace, ownUser } from '../host/self.ts';
 
 export const SYSTEM_FOLDER = '/var/lib/gremlins';
-const PARTS = ['journal', 'runs', 'traces'];
+const PARTS = ['journal', 'receipts', 'runs', 'traces'];
 const WRITABLE_BY_OTHERS = 0o022;
 const STICKY = 0o1000;
 /** How the host's root appears from inside a user namespace. */

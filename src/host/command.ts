@@ -1,7 +1,7 @@
 import { poll } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import { type Launch, type Launched, launch, showCommand } from './launch.ts';
-import { type Identity, isAlive, listProcesses, sendSignal } from './proc.ts';
+import { environmentOf, type Identity, isAlive, listProcesses, type Process, sendSignal } from './proc.ts';
 
 /** Seconds between SIGTERM and SIGKILL. */
 const GRACE = 2;
@@ -39,19 +39,27 @@ export async function runToEnd(
   }
 }
 
-/** Ends a command that gremlins launched, and all that it started and that has not detached. */
-export async function endSession(leader: Identity): Promise<void> {
-  const members = (): Identity[] => {
+/** What a launched command has started, and has not detached. */
+export function sessionOf(leader: Identity, all: Process[]): Process[] {
+  // The kernel does not reuse a pid while a session bears it, so an heir means that the session is over.
+  if (all.some(({ pid, start }) => pid === leader.pid && start !== leader.start)) return [];
+  return all.filter(({ session, start }) => session === leader.pid && start >= leader.start);
+}
+
+/** Ends a launched command with its session, and with whatever detached but has `mark` in its environment. */
+export function endSession(leader: Identity, mark?: string): Promise<void> {
+  const isMarked = ({ pid, start }: Process): boolean =>
+    mark !== undefined && start >= leader.start && environmentOf(pid).includes(mark);
+  return endProcesses(() => {
     const all = listProcesses();
-    // The kernel does not reuse a pid while a session bears it, so an heir means that the session is over.
-    if (all.some(({ pid, start }) => pid === leader.pid && start !== leader.start)) return [];
-    return all.filter(({ session, start }) => session === leader.pid && start >= leader.start);
-  };
-  for (const member of members()) if (sendSignal(member, 'SIGTERM')) sendSignal(member, 'SIGCONT');
-  if (await poll(() => members().length === 0, GRACE)) return;
-  const killed = await poll(
-    () => members().filter((member) => sendSignal(member, 'SIGKILL')).length === 0,
-    10,
-  );
-  if (!killed) throw new Error(`pid ${members()[0]?.pid} survived SIGKILL`);
+    return [...new Set([...sessionOf(leader, all), ...all.filter(isMarked)])];
+  });
+}
+
+/** SIGTERM, then SIGKILL, until `find` finds no more. */
+export async function endProcesses(find: () => Identity[], grace = GRACE): Promise<void> {
+  for (const member of find()) if (sendSignal(member, 'SIGTERM')) sendSignal(member, 'SIGCONT');
+  if (await poll(() => find().length === 0, grace)) return;
+  const killed = await poll(() => find().filter((member) => sendSignal(member, 'SIGKILL')).length === 0, 10);
+  if (!killed) throw new Error(`pid ${find()[0]?.pid} survived SIGKILL`);
 }

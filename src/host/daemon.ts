@@ -1,9 +1,11 @@
+import { resolve } from 'node:path';
 import { messageOf } from '../core/errors.ts';
 import { type Match, ProcessTable } from './find.ts';
 import { type Launch, showCommand } from './launch.ts';
 import { launchLike } from './launch-plan.ts';
 import { namesOf } from './names.ts';
-import { commandLineOf, type Identity, identityOf, isAlive, linkOf, userOf } from './proc.ts';
+import { portBeyondReach } from './privilege.ts';
+import { commandLineOf, environmentOf, type Identity, identityOf, isAlive, linkOf, userOf } from './proc.ts';
 import { isContained, ownUser } from './self.ts';
 import { listenersOf, portsOf } from './sockets.ts';
 import { serviceLedBy } from './systemd.ts';
@@ -27,6 +29,10 @@ export interface Daemon {
   /** How many processes of this likeness there should be, itself included. */
   twins: number;
   ports: number[];
+  /** What else the target says of it, by which it is known when a start command gives it other arguments. */
+  marks: { name?: string; args?: { regex: string; flags: string } | string; pidFile?: string };
+  /** Tells twins apart that were given their ports in their environment. */
+  environment: string;
   way: Way;
   /** Seconds that it gets to exit, and to come back. */
   grace: number;
@@ -43,6 +49,8 @@ export async function describeDaemons(
   const daemons: Daemon[] = [];
   for (const match of matches) {
     const { leader, members, label, selector } = match;
+    const { name, args, pidFile } = selector;
+    const ports = portsOf(listenersOf(members.map(({ pid }) => pid)));
     const daemon: Daemon = {
       label,
       leader: identityOf(leader),
@@ -52,8 +60,14 @@ export async function describeDaemons(
       contained: isContained(leader.pid),
       likeness: likenessOf(leader.pid),
       twins: 0,
-      ports: portsOf(listenersOf(members.map(({ pid }) => pid))),
-      way: await wayFor(match, comeBack),
+      ports,
+      marks: {
+        name,
+        args: args instanceof RegExp ? { regex: args.source, flags: args.flags } : args,
+        pidFile: pidFile && resolve(pidFile),
+      },
+      environment: environmentOf(leader.pid).join('\0'),
+      way: await wayFor(match, ports, comeBack),
       grace: selector.grace ?? 10,
       startTimeout: selector.startTimeout ?? 60,
     };
@@ -104,13 +118,18 @@ function likenessOf(pid: number): string {
   return JSON.stringify([userOf(pid), linkOf(pid, 'cwd'), commandLineOf(pid).filter(Boolean)]);
 }
 
-async function wayFor({ leader, label, selector }: Match, comeBack: boolean): Promise<Way> {
+async function wayFor({ leader, label, selector }: Match, ports: number[], comeBack: boolean): Promise<Way> {
   if (selector.restart) return { by: comeBack ? 'supervisor' : 'nobody' };
   const unit = comeBack && selector.start ? undefined : await serviceLedBy(leader.pid);
   if (unit && ownUser() !== 0) throw new Error(`${label} belongs to ${unit}, which only root can hold down`);
   if (unit) return { by: 'unit', unit };
   if (!comeBack) return { by: 'nobody' };
   try {
+    const port = portBeyondReach(leader.pid, ports);
+    if (port)
+      throw new Error(
+        `its user may not listen on port ${port}, and a restart gets no more privilege than that user's`,
+      );
     return { by: selector.start ? 'start' : 'relaunch', launch: await launchLike(leader, selector.start) };
   } catch (error) {
     const cure = /command line|UTF-8|is gone/.test(messageOf(error))

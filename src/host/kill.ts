@@ -1,12 +1,13 @@
 import { constants } from 'node:os';
 import { poll } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
-import type { Effect, EffectContext, PrepareContext } from '../core/effect.ts';
+import type { Effect, EffectContext } from '../core/effect.ts';
 import { parsed } from '../core/validate.ts';
 import { type Daemon, describeDaemons, describeWay, hasGone } from './daemon.ts';
 import { findTargets, hitOf, labelsOf } from './find.ts';
 import { isAlive, sendSignal, ticksSinceBoot } from './proc.ts';
 import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
+import { settleStops } from './stops.ts';
 import { holdUnitDown, releaseUnit, showUnit } from './systemd.ts';
 import type { Selector } from './target.ts';
 
@@ -93,6 +94,9 @@ export function killEffect<Parameters>(
       const { signalledAt } = ctx.notes;
       // A daemon that was signalled may be on its way out, and would then stay away.
       if (signalledAt !== undefined) await awaitExits(state, ctx);
+      // A survivor was woken to take its signal, but a pause may still hold it.
+      if (signalledAt !== undefined)
+        settleStops(state.daemons.flatMap(({ members }) => members).filter(isAlive), 'SIGCONT', ctx);
       const dead = signalledAt === undefined ? [] : state.daemons.filter(({ leader }) => !isAlive(leader));
       for (const unit of unitsIn(state.daemons)) {
         // Until systemd has seen the exit, releasing the unit would let it restart.
@@ -135,10 +139,16 @@ async function awaitExits(
   );
 }
 
+/** Whether a kill has this daemon in hand, and so decides when it comes back. */
+export function isBeingKilled({ leader }: Daemon, ctx: Pick<EffectContext, 'others'>): boolean {
+  const theirs = ctx.others<State>('kill').flatMap(({ state }) => state.daemons);
+  return theirs.some((daemon) => daemon.leader.pid === leader.pid && daemon.leader.start === leader.start);
+}
+
 /** The daemons that other kills have yet to restart. */
-function away(ctx: Pick<PrepareContext<State, Notes>, 'others'>): Daemon[] {
+export function away(ctx: Pick<EffectContext, 'others'>): Daemon[] {
   return ctx
-    .others()
+    .others<State, Notes>('kill')
     .filter(({ state }) => state.restartAfter !== undefined)
     .flatMap(({ state, notes }) =>
       state.daemons.filter(({ leader }) => !isAlive(leader) && !notes.launched?.[leader.pid]),

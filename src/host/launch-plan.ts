@@ -1,19 +1,29 @@
-import { accessSync, constants, realpathSync, statSync } from 'node:fs';
-import { basename } from 'node:path';
+import { accessSync, constants, existsSync, realpathSync } from 'node:fs';
+import { isAbsolute, join } from 'node:path';
 import { cgroupsOf } from './cgroups.ts';
 import type { Launch } from './launch.ts';
+import { isScript } from './names.ts';
+import { outputFileOf } from './output-file.ts';
 import { wrappersFor, wrappersLike } from './privilege.ts';
-import { commandLineOf, environmentOf, linkOf, type Process, statusOf, unlessGone } from './proc.ts';
+import { commandLineOf, environmentOf, linkOf, type Process, statusOf } from './proc.ts';
 import { findProgram, requireTool, runTool, SYSTEM_PATH, toolPath } from './tools.ts';
 import { findAccount, groupsOf } from './users.ts';
+
+/** A relative path that is surely a file which the program needs. */
+const SOURCE_FILE = /^[\w.][\w./-]*\.(py|[cm]?[jt]s|rb|pl|sh|jar|conf|cfg|ya?ml|toml|ini)$/;
 
 /** How to start a process again in its place: with `start`, or else as it was. Throws the reason if that cannot work. */
 export async function launchLike(found: Process, start?: string[]): Promise<Launch> {
   const { pid } = found;
   const wrappers = wrappersLike(pid);
-  const directory = linkOf(pid, 'cwd') ?? '/';
   const environment = environmentOf(pid);
-  const path = environment.find((entry) => entry.startsWith('PATH='))?.slice('PATH='.length);
+  const variable = (name: string): string | undefined =>
+    environment.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1);
+  const path = variable('PATH');
+  const places = [linkOf(pid, 'cwd'), variable('PWD'), start && process.cwd()].filter(
+    (place): place is string => Boolean(place),
+  );
+  const directory = directoryFor(start ?? commandLineOf(pid), places);
   const { program, command } = start
     ? absolute(start, directory)
     : commandAsItWas(found, path ?? '/bin:/usr/bin', directory);
@@ -25,7 +35,7 @@ export async function launchLike(found: Process, start?: string[]): Promise<Laun
     wrappers,
     cgroups: otherCgroups(pid),
     umask: statusOf(pid).Umask,
-    output: [outputFile(pid, 1), outputFile(pid, 2)],
+    output: [outputFileOf(pid, 1), outputFileOf(pid, 2)],
   };
 }
 
@@ -60,6 +70,15 @@ export async function launchAs(given: string[], user?: string | number): Promise
   };
 }
 
+/** A daemon often leaves the directory that it was started in, to which its relative paths refer. */
+function directoryFor(command: string[], places: string[]): string {
+  const relative = command.filter(
+    (part) => !isAbsolute(part) && /^[^-\s]*\w[./]\w|^\.\.?\//.test(part) && part.length < 256,
+  );
+  const found = (place: string): number => relative.filter((part) => existsSync(join(place, part))).length;
+  return places.toSorted((a, b) => found(b) - found(a))[0] ?? '/';
+}
+
 /** The operator's program is looked up in the operator's path, not in one that the target chose. */
 function absolute(
   [name = '', ...values]: string[],
@@ -73,10 +92,11 @@ function absolute(
 }
 
 function commandAsItWas(
-  { pid, comm }: Process,
+  found: Process,
   path: string,
   directory: string,
 ): { program: string; command: string[] } {
+  const { pid } = found;
   const commandLine = commandLineOf(pid);
   const [name = '', second = ''] = commandLine;
   const executable = (linkOf(pid, 'exe') as string).replace(/ \(deleted\)$/, '');
@@ -89,9 +109,10 @@ function commandAsItWas(
   if ([...commandLine, ...environmentOf(pid)].some((text) => text.includes('\uFFFD'))) {
     throw new Error('its arguments or environment are not UTF-8');
   }
+  const lost = commandLine.find((part) => SOURCE_FILE.test(part) && !existsSync(join(directory, part)));
+  if (lost) throw new Error(`its command line names ${lost}, which is not in its directory ${directory}`);
   // A script is run through its `#!` line again, or it would come back under its interpreter's name.
-  const isScript = basename(second).slice(0, 15) === comm && basename(name).slice(0, 15) !== comm;
-  const script = isScript ? findProgram(second, path, directory) : undefined;
+  const script = isScript(found) ? findProgram(second, path, directory) : undefined;
   if (script) return { program: script, command: commandLine.slice(1) };
   if (isItself) return { program: executable, command: commandLine };
   if (!findProgram(executable, '', '/')) throw new Error(`its program ${executable} is gone`);
@@ -136,10 +157,4 @@ function isWritable(file: string): boolean {
   } catch {
     return false;
   }
-}
-
-/** A pipe, socket or terminal cannot be opened again. */
-function outputFile(pid: number, descriptor: number): string {
-  const path = linkOf(pid, `fd/${descriptor}`);
-  return path?.startsWith('/') && unlessGone(() => statSync(path))?.isFile() ? path : '/dev/null';
 }

@@ -1,4 +1,6 @@
+import { closeSync } from 'node:fs';
 import { messageOf } from '../core/errors.ts';
+import { type OutputFile, reopen } from './output-file.ts';
 import { type Identity, identityOf, readProcess } from './proc.ts';
 import { HELPER, requireTool } from './tools.ts';
 
@@ -14,7 +16,7 @@ export interface Launch {
   cgroups?: string[];
   umask?: string;
   /** Files to append its output and errors to. Without them, both go to gremlins' standard error. */
-  output?: [string, string];
+  output?: [OutputFile, OutputFile];
 }
 
 export interface Launched {
@@ -25,15 +27,24 @@ export interface Launched {
 
 // Both scripts are constants: all that varies reaches them as arguments.
 
-/** Runs with gremlins' privilege. It starts nothing until its pid is in the journal, so a healer never doubles it. */
+/**
+ * Runs with gremlins' privilege. It starts nothing until its pid is in the journal, so that a healer never
+ * doubles it, and closes the files that gremlins itself inherited, such as a lock.
+ */
 const GATE = `read -r _ || exit 1
+for open in /proc/self/fd/*; do open=\${open##*/}; ((open < 5)) || exec {open}>&-; done
 while [ "$1" != -- ]; do { [ -d "$1" ] || mkdir -p -- "$1"; } && echo $$ >"$1/cgroup.procs" || exit 1; shift; done
 shift; exec "$@" </dev/null`;
 
 /** Runs as the program's user, as the directory and the files are that user's choice. */
 const ENTER = `cd -- "$1" 2>/dev/null || cd /
 [ -z "$2" ] || umask "$2"
-if [ -n "$3" ]; then exec >/dev/null 2>&1; exec >>"$3"; exec 2>>"$4"; fi
+if [ -n "$3" ]; then
+  exec >&3 2>&4
+  if { : >>"$3"; } 2>/dev/null; then exec >>"$3"; fi
+  if { : >>"$4"; } 2>/dev/null; then exec 2>>"$4"; fi
+fi
+exec 3>&- 4>&-
 shift 4; exec "$@"`;
 
 /** Starts a program in its own session, where it outlives gremlins. `record` is called before it runs. */
@@ -49,23 +60,31 @@ export async function launch(
   // nothing, and is not in any argument list, which every user can read. `env -S` unpacks it.
   const carriers = plan.environment.map((entry, index) => [`E${index}`, entry] as const);
   const unpack = carriers.length > 0 ? ['-S', carriers.map(([name]) => `\${${name}}`).join(' ')] : [];
+  const files = plan.output?.map(reopen) ?? [];
   const child = execa(
     bash,
     [
       ...[...shell(GATE), ...(plan.cgroups ?? []), '--', ...plan.wrappers],
-      ...[bash, ...shell(ENTER), plan.directory, plan.umask ?? '', ...(plan.output ?? ['', ''])],
+      ...[
+        bash,
+        ...shell(ENTER),
+        plan.directory,
+        plan.umask ?? '',
+        ...(plan.output?.map(({ path }) => path) ?? ['', '']),
+      ],
       ...[requireTool('env'), '-i', ...unpack, ...plan.command],
     ],
     {
       env: { ...Object.fromEntries(carriers), [HELPER]: effect },
       extendEnv: false,
       cwd: '/',
-      stdio: plan.output ? ['pipe', 'ignore', 'pipe'] : ['pipe', 2, 2],
+      stdio: plan.output ? ['pipe', 'ignore', 'pipe', ...(files as [3, 4])] : ['pipe', 2, 2],
       detached: true,
       cleanup: false,
       reject: false,
     },
   );
+  for (const file of files) closeSync(file);
   const exit = child.then((result) => {
     if (!result.failed) return undefined;
     const how = result.signal ? `was ended by ${result.signal}` : `exited with status ${result.exitCode}`;

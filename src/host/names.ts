@@ -21,8 +21,16 @@ export function namesOf({ pid, comm }: Process): string[] {
   return [...new Set([...jvm, ...own])].filter((name): name is string => Boolean(name));
 }
 
-/** Equal for a parent and its workers. All JVMs share one executable, so there the main class counts too. */
+/** Equal for a parent and its workers. JVMs and scripts share their executable, so there the name counts too. */
 export function programOf(found: Process): string {
   const executable = linkOf(found.pid, 'exe') ?? found.comm;
-  return basename(executable) === 'java' ? `${executable} ${namesOf(found)[0]}` : executable;
+  return basename(executable) === 'java' || isScript(found)
+    ? `${executable} ${namesOf(found)[0]}`
+    : executable;
+}
+
+/** Whether it was started through a `#!` line, which names it after the script. */
+export function isScript({ pid, comm }: Process): boolean {
+  const [first = '', second = ''] = commandLineOf(pid).map((part) => basename(part).slice(0, COMM_LENGTH));
+  return second === comm && first !== comm;
 }

@@ -1,4 +1,5 @@
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
+import { getPriority } from 'node:os';
 import { linkOf, readProcFile, statusOf } from './proc.ts';
 import { hasCapability } from './self.ts';
 import { requireTool } from './tools.ts';
@@ -10,6 +11,7 @@ export interface Credentials {
 }
 
 const SET_ID_BITS = 0o6000;
+const NET_BIND_SERVICE = 1n << 10n;
 
 /** `prlimit`'s names, in the order of `/proc/PID/limits`. */
 const LIMITS =
@@ -25,6 +27,7 @@ export function wrappersLike(pid: number): string[] {
   const limits = limitOptions(pid);
   return [
     ...(limits.length > 0 ? [requireTool('prlimit'), ...limits, '--'] : []),
+    ...schedulingLike(pid, theirs),
     ...wrappersFor(credentialsIn(theirs), capabilityOptions(theirs)),
   ];
 }
@@ -54,7 +57,9 @@ function confinementOf(pid: number, theirs: Record<string, string>): string | un
   const mixed = [theirs.Uid, theirs.Gid].some((ids) => new Set(ids?.split(/\s+/)).size > 1);
   if (mixed || statSync(`/proc/${pid}/exe`).mode & SET_ID_BITS)
     return 'it runs with a borrowed user or group id';
-  const namespace = ['pid', 'net', 'user'].find((kind) => differs(`ns/${kind}`));
+  const namespace = ['pid', 'net', 'user', 'ipc', 'uts', 'cgroup', 'time'].find((kind) =>
+    differs(`ns/${kind}`),
+  );
   if (namespace) return `it is in another ${namespace} namespace`;
   // `ip netns exec` makes a new mount namespace each time, so only the mounts themselves tell.
   if (differs('root') || (differs('ns/mnt') && hasOtherMounts(pid)))
@@ -66,14 +71,31 @@ function confinementOf(pid: number, theirs: Record<string, string>): string | un
   return label(pid) === label(process.pid) ? undefined : 'it has another security label than gremlins';
 }
 
+function schedulingLike(pid: number, { Cpus_allowed_list: cpus }: Record<string, string>): string[] {
+  const niceness = getPriority(pid) - getPriority();
+  return [
+    ...(niceness === 0 ? [] : [requireTool('nice'), `--adjustment=${niceness}`, '--']),
+    ...(cpus && cpus !== statusOf(process.pid).Cpus_allowed_list
+      ? [requireTool('taskset'), '--cpu-list', cpus]
+      : []),
+  ];
+}
+
+/** A port that the process can only have bound before it gave up root, and so could not bind again. */
+export function portBeyondReach(pid: number, ports: number[]): number | undefined {
+  const theirs = statusOf(pid);
+  if (credentialsIn(theirs).uid === 0 || BigInt(`0x${theirs.CapPrm}`) & NET_BIND_SERVICE) return undefined;
+  const lowest = Number(readFileSync('/proc/sys/net/ipv4/ip_unprivileged_port_start', 'utf8'));
+  return ports.find((port) => port < lowest);
+}
+
 function hasOtherMounts(pid: number): boolean {
   const mounts = (of: number): string[] =>
     readProcFile(of, 'mountinfo')
       .split('\n')
       .map((line) => line.split(' ').slice(2, 6).join(' '))
       .filter((mount) => !/ \/run\/netns\b/.test(mount));
-  const own = new Set(mounts(process.pid));
-  return mounts(pid).some((mount) => !own.has(mount));
+  return mounts(pid).sort().join() !== mounts(process.pid).sort().join();
 }
 
 function credentialsIn(status: Record<string, string>): Credentials {

@@ -1,17 +1,21 @@
 import { poll, systemClock } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import { messageOf } from '../core/errors.ts';
+import { sessionOf } from './command.ts';
 import { type Daemon, relativesOf, twinsAmong } from './daemon.ts';
 import { type Match, ProcessTable } from './find.ts';
 import { launch, showCommand } from './launch.ts';
 import { type Identity, isAlive, TICKS_PER_SECOND, ticksSinceBoot } from './proc.ts';
 import { isEphemeral, listenersOf, portsOf } from './sockets.ts';
+import { holdsPortOf, successors } from './successors.ts';
 import { showUnit, startUnit } from './systemd.ts';
 
 export interface RevivalNotes {
   /** The process that was started in place of each daemon, by the daemon's old pid. */
-  launched: Record<number, Identity>;
+  launched: Record<number, Launcher>;
 }
+
+type Launcher = Identity & { failed?: boolean };
 
 export interface Revival {
   id: string;
@@ -45,20 +49,26 @@ export async function revive(
     const owed = [...away, ...daemons.slice(index + 1)].filter(
       ({ likeness }) => likeness === daemon.likeness,
     );
-    const present =
-      earlier ||
-      daemon.ports.length > 0 ||
-      twinsAmong(relatives, daemon).length + owed.length >= daemon.twins;
-    const underWay = (coming.length > 0 && present) || (earlier && isAlive(earlier));
-    if (!('launch' in way) || underWay) {
-      const back = coming.find((match) => isUp(daemon, match));
-      return back ? back.leader.start : awaitReturn(daemon, since, earlier);
+    const enough = twinsAmong(relatives, daemon).length + owed.length >= daemon.twins;
+    // A start script may have exited and left the work to a child, which is then still in its session.
+    const starting =
+      earlier && (isAlive(earlier) || (!earlier.failed && sessionOf(earlier, table.all).length > 0));
+    const underWay = starting || coming.some((match) => earlier || enough || holdsPortOf(daemon, match));
+    const note = (launcher: Launcher): void =>
+      ctx.note({ launched: { ...ctx.notes.launched, [leader.pid]: launcher } });
+    try {
+      if (!('launch' in way) || underWay) {
+        const back = coming.find((match) => isUp(daemon, match));
+        return back ? back.leader.start : await awaitReturn(daemon, since, earlier);
+      }
+      const { identity, exit } = await launch(way.launch, ctx.id, note);
+      const failure = exit.then((how) => how && `${showCommand(way.launch.command)} ${how}`);
+      return await awaitReturn(daemon, identity.start, identity, failure);
+    } catch (error) {
+      const launcher = ctx.notes.launched?.[leader.pid];
+      if (launcher) note({ ...launcher, failed: true });
+      throw error;
     }
-    const { identity, exit } = await launch(way.launch, ctx.id, (started) =>
-      ctx.note({ launched: { ...ctx.notes.launched, [leader.pid]: started } }),
-    );
-    const failure = exit.then((how) => how && `${showCommand(way.launch.command)} ${how}`);
-    return awaitReturn(daemon, identity.start, identity, failure);
   });
   const results = await Promise.allSettled(returns);
   const errors = results.flatMap((result) =>
@@ -85,7 +95,11 @@ async function awaitReturn(
   const back = await poll(async () => {
     const began = systemClock.now();
     const coming = successors(daemon, relativesOf(daemon, new ProcessTable()), since, launcher);
-    if (coming.length === 0 && failure) throw new Error(`${daemon.label} did not come back: ${failure}`);
+    if (coming.length === 0 && failure) {
+      throw new Error(
+        `${daemon.label} did not come back: ${failure}. Mend that or start it yourself, then run heal`,
+      );
+    }
     const found = coming.find((match) => isUp(daemon, match));
     // On a host with thousands of processes, looking must not take the CPU from the daemon.
     if (!found) await systemClock.sleep(2 * (systemClock.now() - began));
@@ -108,30 +122,6 @@ async function reviveUnit(daemon: Daemon, unit: string): Promise<number> {
   return ticksSinceBoot();
 }
 
-/** New processes that are, or are about to be, this daemon again. */
-function successors(daemon: Daemon, relatives: Match[], since: number, launcher?: Identity): Match[] {
-  const recent = relatives.filter(
-    ({ leader }) =>
-      leader.start >= since &&
-      !daemon.members.some(({ pid, start }) => pid === leader.pid && start === leader.start),
-  );
-  const twins = twinsAmong(recent, daemon);
-  return recent.filter(
-    (match) =>
-      twins.includes(match) ||
-      listening(match).some((port) => daemon.ports.includes(port)) ||
-      (launcher !== undefined && match.leader.start >= launcher.start && isFrom(launcher, match)),
-  );
-}
-
-/** A daemon that detaches leaves its launcher's session, and then only the time of its start ties the two. */
-function isFrom(launcher: Identity, { leader }: Match): boolean {
-  return (
-    leader.session === launcher.pid ||
-    (!isAlive(launcher) && leader.parent !== process.pid && listenersOf([leader.pid]).length === 0)
-  );
-}
-
 function isUp(daemon: Daemon, { leader, members }: Match): boolean {
   if (daemon.ports.length === 0) return ticksSinceBoot() - leader.start >= SETTLE_TICKS;
   return listensAgain(
@@ -145,10 +135,6 @@ function listensAgain({ ports }: Daemon, pids: number[]): boolean {
   return (
     ports.length === 0 || (now.length > 0 && ports.every((port) => now.includes(port) || isEphemeral(port)))
   );
-}
-
-function listening({ members }: Match): number[] {
-  return portsOf(listenersOf(members.map(({ pid }) => pid)));
 }
 
 function notBack({ label, ports, startTimeout }: Daemon): Error {

@@ -82,6 +82,7 @@ export class Run implements Runtime {
   async #sweep({ log }: Scope): Promise<void> {
     const { healed, failed } = await heal(this.journal.folder, {
       which: 'orphans',
+      noRetries: true,
       effects: builtinEffects(),
       log,
     });

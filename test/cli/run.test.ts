@@ -77,7 +77,7 @@ await t.test('-- COMMAND runs under all the faults, and decides the status', asy
     exitCode: 1,
     stderr: /exited with status 4/,
   });
-  t.match(await gremlins(['-f', pause(pids[0], 0.2), '--', 'sleep', '620']), {
+  t.match(await gremlins(['-f', pause(pids[0], 0.2), '--', 'sh', '-c', 'sleep 620; :']), {
     exitCode: 1,
     stderr: /ran out/,
   });

@@ -60,7 +60,7 @@ await t.test('one that hangs is ended at its time-out', async (t) => {
 });
 
 await t.test('with no undo, the running command is the fault, and ends with all its children', async (t) => {
-  const run = ['sh', '-c', 'sleep 611 & sleep 611'];
+  const run = ['sh', '-c', 'setsid sleep 611 & sleep 611 & sleep 611'];
   t.equal((await gremlins(command({ run, duration: 0.2 }))).exitCode, 0);
   t.same(pidsMatching(/sleep 611/), []);
 

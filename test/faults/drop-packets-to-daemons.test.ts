@@ -5,7 +5,8 @@ import t from 'tap';
 import { fault, freshState, gremlins, hold, readTrace } from '../helpers/gremlins.ts';
 import { addressOf, enterLab, scratch } from '../helpers/lab.ts';
 import { answers, firewallRules, reaches } from '../helpers/network.ts';
-import { AS_NOBODY, run, start, startServer } from '../helpers/processes.ts';
+import { AS_NOBODY, procFile, run, start, startServer } from '../helpers/processes.ts';
+import { until } from '../helpers/wait.ts';
 
 enterLab(2);
 t.beforeEach(() => void freshState());
@@ -126,4 +127,14 @@ await t.test('a missing privilege or program is a clear error, and nothing chang
     /^no +cut IPv4 traffic .*apt-get install iptables/m,
   );
   t.same(await firewallRules(), []);
+});
+
+await t.test('a cut of every address spares the one address on which another has the port', async (t) => {
+  const code = `const socket = require('dgram').createSocket({ type: 'udp4', reuseAddr: true }).bind(7900, process.argv[1]);
+    socket.on('message', (message, from) => socket.send(message, from.port, from.address));`;
+  const [pid] = ['0.0.0.0', '127.0.0.2'].map((address) => start(t, [process.execPath, '-e', code, address]));
+  const probes = ['127.0.0.1', '127.0.0.2'].map((address) => ['udp', address, 7900]);
+  await until('both listen', () => procFile(pid, 'net/udp').match(/:1EDC /g)?.length === 2);
+  await hold(t, drop({ pid }));
+  t.same([await answers(0, [probes[0]]), await answers(0, [probes[1]], 20)], [[false], [true]]);
 });

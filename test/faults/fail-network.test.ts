@@ -5,7 +5,7 @@ import t from 'tap';
 import { fault, freshState, GREMLINS, gremlins, hold } from '../helpers/gremlins.ts';
 import { addressOf, enterLab, scratch } from '../helpers/lab.ts';
 import { answers, firewallRules, reaches } from '../helpers/network.ts';
-import { run, start, startServer, succeeds } from '../helpers/processes.ts';
+import { pidsMatching, run, start, startServer, succeeds } from '../helpers/processes.ts';
 import { until } from '../helpers/wait.ts';
 
 // Host 1 is cut off, host 2 is its bastion, and host 3 a peer.
@@ -148,3 +148,19 @@ await t.test(
     t.equal(readFileSync(proof, 'utf8'), '65534\n');
   },
 );
+
+await t.test('two cuts start a daemon once, and leave one that a kill holds down', async (t) => {
+  const pids = [start(t, ['sleep', '650'], { host: 1 }), start(t, ['sleep', '651'], { host: 1 })];
+  await until('they run', () => pidsMatching(/^sleep 65/).length === 2);
+  const values = cut(
+    'bastion',
+    600,
+    pids.map((pid) => ({ pid })),
+  );
+  const cuts = [await hold(t, values, { host: 1 }), await hold(t, values, { host: 1 })];
+  await hold(t, fault('killDaemons', [{ pid: pids[1] }], 9, 600), { host: 1 });
+  process.kill(pids[0], 'SIGKILL');
+  for (const { running } of cuts) running.kill('SIGINT');
+  for (const { running } of cuts) t.equal((await running).exitCode, 130);
+  t.same([pidsMatching(/^sleep 650/).length, pidsMatching(/^sleep 651/).length], [1, 0]);
+});

@@ -10,10 +10,12 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { getPriority } from 'node:os';
 import { join } from 'node:path';
 import t from 'tap';
 import { fault, freshState, gremlins, hold, readTrace, status } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
+import { reaches } from '../helpers/network.ts';
 import {
   AS_NOBODY,
   isRunning,
@@ -109,11 +111,12 @@ await t.test("root does not take an impostor's environment or open its files", a
   });
   const { running } = await hold(t, kill(server.target, 9, 600));
   rmSync(output);
+  writeFileSync(precious, '');
   symlinkSync(precious, output);
   running.kill('SIGINT');
   await running;
   t.ok(server.listens());
-  t.notOk(existsSync(precious));
+  t.equal(readFileSync(precious, 'utf8'), '');
   t.notOk(existsSync(proof));
 });
 
@@ -146,6 +149,7 @@ await t.test('when no way to restart can work, nothing is killed', async (t) => 
   await until('it runs', () => procFile(setuid, 'comm') === 'borrowed\n');
   await refused(setuid, {}, /borrowed user or group id/);
 
+  await refused((await startServer(t, { prefix: ['unshare', '--ipc'] })).pid, {}, /another ipc namespace/);
   const sandbox = ['unshare', '--mount', 'sh', '-c', 'mount -t tmpfs none /mnt && exec "$@"', 'sh'];
   await refused((await startServer(t, { prefix: sandbox })).pid, {}, /sees other files/);
 });
@@ -265,4 +269,97 @@ await t.test('a paused process acts on SIGTERM', async (t) => {
   await hold(t, fault('pauseDaemons', [target], 600));
   t.equal((await gremlins(kill(target, 'SIGTERM', 0))).exitCode, 0);
   t.ok(listens());
+});
+
+await t.test(
+  "a restart keeps a log that root opened and its scheduling, and gets none of gremlins' files",
+  async (t) => {
+    const folder = scratch();
+    const log = openSync(join(folder, 'log'), 'w', 0o600);
+    const prefix = ['nice', '-n', '7', 'taskset', '1', ...AS_NOBODY];
+    const server = await startServer(t, { prefix, stdio: ['ignore', log, log] });
+    const locked = ['bash', '-c', `exec 200>${folder}/lock; exec "$@"`, 'bash'];
+    t.equal((await gremlins(kill(server.target, 9, 0), { prefix: locked })).exitCode, 0);
+    const [again] = server.pids();
+    t.match(readFileSync(join(folder, 'log'), 'utf8'), `listening as ${again}`);
+    t.notOk(existsSync(`/proc/${again}/fd/200`));
+    t.equal(getPriority(again), getPriority() + 7);
+    t.match(procFile(again, 'status'), /Cpus_allowed_list:\t0\n/);
+  },
+);
+
+await t.test('a daemon that has left its directory is started where its files are', async (t) => {
+  const cwd = scratch();
+  writeFileSync(join(cwd, 'leaves.js'), 'process.chdir("/"); setInterval(() => {}, 1e6);');
+  const settled = (pid) => until('it has left', () => readlinkSync(`/proc/${pid}/cwd`) === '/' && pid);
+  const pid = await settled(start(t, [process.execPath, 'leaves.js'], { cwd, env: { PWD: cwd } }));
+  t.equal((await gremlins(kill({ pid }, 9, 0))).exitCode, 0);
+  t.equal(pidsMatching(/leaves.js/).length, 1);
+
+  const lost = await settled(start(t, [process.execPath, 'leaves.js'], { cwd, env: {} }));
+  t.match(await gremlins(kill({ pid: lost }, 9, 0)), {
+    exitCode: 1,
+    stderr: /names leaves.js, which is not in/,
+  });
+  t.ok(isRunning(lost));
+});
+
+await t.test('a daemon that bound a low port as root and then gave root up is left alone', async (t) => {
+  const code = 'require("net").createServer().listen(81, () => { process.setgid(1); process.setuid(1); })';
+  const pid = start(t, [process.execPath, '-e', code]);
+  await until('it has given root up', () => /Uid:\t1\t/.test(procFile(pid, 'status')));
+  t.match(await gremlins(kill({ pid }, 9, 0)), { exitCode: 1, stderr: /may not listen on port 81/ });
+  t.ok(isRunning(pid));
+});
+
+await t.test('twins that differ only in their environment both come back', async (t) => {
+  const code = 'require("net").createServer((s) => s.pipe(s).on("error", () => {})).listen(process.env.PORT)';
+  for (const ports of [
+    [7801, 7802],
+    [40_001, 40_002],
+  ]) {
+    for (const port of ports)
+      start(t, [process.execPath, '-e', code, `twins${ports}`], { env: { PORT: String(port) } });
+    for (const port of ports) await reaches(0, '127.0.0.1', port);
+    const [first, second] = ports.map(
+      (port, index) => `faults.killDaemons([{ port: ${port} }], 9, ${index})`,
+    );
+    t.equal((await gremlins(['-f', `metafaults.all(${first}, ${second})`])).exitCode, 0);
+    for (const port of ports) t.ok(await reaches(0, '127.0.0.1', port));
+    t.equal(pidsMatching(new RegExp(`twins${ports}`)).length, 2);
+  }
+});
+
+await t.test('a start script that is still at work when gremlins dies is not run again', async (t) => {
+  const gate = join(scratch(), 'gate');
+  const script = `(until test -e ${gate}; do read -t 0.05 <> <(:); done; exec sleep 640) &`;
+  const running = gremlins(kill({ pid: start(t, ['sleep', '640']), start: ['bash', '-c', script] }, 9, 0));
+  await until('the script waits', () => pidsMatching(/^\S*bash -c .until test/).length > 0);
+  running.kill('SIGKILL');
+  await until('the watchdog has it', async () => (await status()).some(({ owner }) => owner !== running.pid));
+  writeFileSync(gate, '');
+  await until('it is healed', async () => (await status()).length === 0);
+  t.equal(pidsMatching(/^sleep 640/).length, 1);
+});
+
+await t.test(
+  'a bystander does not pass for the restart, and the failure does not hold up the next run',
+  async (t) => {
+    const running = gremlins(
+      kill({ pid: start(t, ['sleep', '641']), start: ['true'], startTimeout: 1 }, 9, 0),
+    );
+    await running.logged(/kill sleep/);
+    const crowd = setInterval(() => start(t, ['sleep', '642']), 200);
+    t.match(await running, { exitCode: 3, stderr: /not running again/ });
+    clearInterval(crowd);
+    await gremlins(['heal']);
+    t.match(await gremlins(['-f', '() => {}']), { exitCode: 0, stderr: /Try again with: gremlins heal/ });
+  },
+);
+
+await t.test('a paused process that survives its signal stays paused', async (t) => {
+  const { pid, target } = await startServer(t, { flags: ['--ignore-term'] });
+  await hold(t, fault('pauseDaemons', [target], 600));
+  t.equal((await gremlins(kill({ ...target, grace: 0.1 }, 'SIGTERM', 0))).exitCode, 1);
+  t.ok(await until('it is stopped', () => stateOf(pid) === 'T'));
 });

@@ -5,6 +5,7 @@ import {
   mkdirSync,
   readFileSync,
   renameSync,
+  rmSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -222,4 +223,14 @@ await t.test('a state folder that others can write, own or swap is refused', asy
     t.equal((await gremlins(['heal'], { env })).exitCode, 3);
   }
   t.ok(isRunning(pid));
+});
+
+await t.test('a run whose state folder is deleted still ends its faults', async (t) => {
+  const [pid, server] = [sleeper(t), await startServer(t)];
+  const holders = [await hold(t, pause(pid)), await hold(t, fault('killDaemons', [server.target], 9, 600))];
+  for (const part of ['journal', ''])
+    rmSync(join(process.env.GREMLINS_STATE_DIR, part), { recursive: true, maxRetries: 5 });
+  for (const { running } of holders) t.equal((await running).exitCode, 0);
+  t.ok(isRunning(pid));
+  t.ok(server.listens());
 });

@@ -159,3 +159,11 @@ await t.test("a pid file that root does not own matches only its owner's process
   await run(['mkfifo', pipe]);
   await t.rejects(find({ pidFile: pipe }), /does not start with a pid/);
 });
+
+await t.test('a script that another script runs is no worker of it', async (t) => {
+  writeFileSync(join(programs, 'inner.sh'), '#!/bin/sh\nsleep 609\n', { mode: 0o755 });
+  writeFileSync(join(programs, 'outer.sh'), `#!/bin/sh\n${programs}/inner.sh\n`, { mode: 0o755 });
+  const pid = start(t, [join(programs, 'outer.sh')]);
+  await until('both run', () => pidsMatching(/^sleep 609/)[0]);
+  t.same(await find('outer.sh'), [[pid]]);
+});
