@@ -14,6 +14,7 @@ import { openLog } from './output.ts';
 import { declareProxy } from './proxy.ts';
 import { declareReplay } from './replay.ts';
 import { declareReport } from './report.ts';
+import { declareRestore } from './restore.ts';
 import { declareShrink } from './shrink.ts';
 import { declareStatus } from './status.ts';
 
@@ -23,6 +24,7 @@ const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] =
   declareList,
   declareStatus,
   declareHeal,
+  declareRestore,
   declareDoctor,
   declareDemo,
   declareReplay,

@@ -9,15 +9,18 @@ export function suggest(given: string, known: readonly string[]): string {
   return `Known: ${known.join(', ')}.`;
 }
 
+/** Two swapped letters count as one edit. */
 function distance(from: string, to: string): number {
+  let older: number[] = [];
   let row = Array.from({ length: to.length + 1 }, (_, index) => index);
   for (let i = 0; i < from.length; i++) {
     const next = [i + 1];
     for (let j = 0; j < to.length; j++) {
       const replace = (row[j] as number) + (from[i] === to[j] ? 0 : 1);
-      next.push(Math.min(replace, (row[j + 1] as number) + 1, (next[j] as number) + 1));
+      const swap = from[i] === to[j - 1] && from[i - 1] === to[j] ? (older[j - 1] as number) + 1 : Infinity;
+      next.push(Math.min(replace, swap, (row[j + 1] as number) + 1, (next[j] as number) + 1));
     }
-    row = next;
+    [older, row] = [row, next];
   }
   return row[to.length] as number;
 }

@@ -7,6 +7,9 @@ export interface LogLine {
   message: string;
 }
 
+/** A gRPC fault has one for each alteration. The trace keeps them all. */
+const MEASURES_SHOWN = 6;
+
 /** An event in words, or undefined for one that only the trace needs. */
 export function narrate(event: RunEvent): LogLine | undefined {
   const name = event.path.slice(event.path.lastIndexOf('/') + 1).replace(/#\d+$/, '');
@@ -48,6 +51,8 @@ export function describeMeasures(measures: Measures = {}): string {
   const parts = Object.entries(measures).map(([name, value]) =>
     name === 'downtime' ? `down for ${formatDuration(value)}` : `${value} ${name}`,
   );
+  if (parts.length > MEASURES_SHOWN)
+    parts.splice(MEASURES_SHOWN, Infinity, `and ${parts.length - MEASURES_SHOWN} more`);
   return parts.length > 0 ? ` (${parts.join(', ')})` : '';
 }
 
