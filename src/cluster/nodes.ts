@@ -23,7 +23,7 @@ export const urlSchema = z.preprocess(
 );
 
 const nodeSchema = z.preprocess(
-  (value: NodeAddress) => (typeof value === 'string' ? { url: value } : value),
+  (value: NodeAddress) => (value instanceof Object ? value : { url: value }),
   options({ url: urlSchema, addresses: z.array(hostSchema).min(1).optional() }),
 );
 
