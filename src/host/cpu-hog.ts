@@ -15,7 +15,6 @@ interface Notes {
 
 type Context = EffectContext<State, Notes>;
 
-const MARGIN = 5;
 let sums = { busy: 0, total: 0 };
 let lastReading = '';
 let reading: ReturnType<typeof currentLoad> | undefined;
@@ -34,7 +33,7 @@ export function prepare(order: {
     throw new Error(`cores: expected at most the ${present} that this host has, got ${workers}`);
   // Short slices and one cheap method keep the load even.
   const load = ['--cpu-load', String(Math.ceil(percent)), '--cpu-load-slice', '10', '--cpu-method', 'sqrt'];
-  const command = stressCommand(['--cpu', String(workers), ...load], duration + MARGIN);
+  const command = stressCommand(['--cpu', String(workers), ...load], duration);
   return {
     state: { command, workers },
     summary: `burn ${percent}% of ${workers} of ${present} cores`,

@@ -16,7 +16,7 @@ import { poll } from '../core/clock.ts';
 import { codeOf, SkipError } from '../core/errors.ts';
 import { cgroupsOf, enclosureFor, type Membership } from './cgroups.ts';
 import type { Match } from './find.ts';
-import { type Identity, identityOf, isAlive } from './proc.ts';
+import { ancestorsOf, type Identity, identityOf, isAlive } from './proc.ts';
 
 /** A cgroup that holds a target and nothing else. */
 export interface Place {
@@ -129,10 +129,12 @@ export function unlessMissing<Value>(act: () => Value): Value | undefined {
   }
 }
 
-function hasToItself({ members }: Match, folder: string): boolean {
+function hasToItself({ members, leader, selector }: Match, folder: string): boolean {
   if (readdirSync(folder, { withFileTypes: true }).some((entry) => entry.isDirectory())) return false;
   const own = new Set(members.map(({ pid }) => pid));
-  return pidsIn(folder).every((pid) => own.has(pid));
+  return pidsIn(folder).every(
+    (pid) => own.has(pid) || (selector.tree !== false && ancestorsOf(pid).includes(leader.pid)),
+  );
 }
 
 function membershipIn(mount: string, pid: number): Membership | undefined {

@@ -23,8 +23,10 @@ type Level = Pick<State, 'percent' | 'leave'>;
 
 const FULL = ['ENOSPC', 'EDQUOT'];
 const CHUNK = 2 ** 20;
-/** The files that this process is filling, by effect, each with its latest piece of work. */
-const fillers = new Map<string, { handle: FileHandle; work: Promise<void> }>();
+/** Who owns root's files on an NFS mount. */
+const NOBODY = 65_534;
+/** The refills that are under way, by effect. */
+const topUps = new Map<string, Promise<void>>();
 
 export function prepare(order: Level & { path: string; duration: number }, ctx: PrepareContext): Plan<State> {
   const { percent, leave, duration } = order;
@@ -62,9 +64,7 @@ export function prepare(order: Level & { path: string; duration: number }, ctx: 
 
 export async function apply(state: State, ctx: EffectContext): Promise<void> {
   const handle = await open(state.file, 'ax', 0o600);
-  const work = fill(state, handle, ctx);
-  fillers.set(ctx.id, { handle, work });
-  await work;
+  await fill(state, handle, ctx).finally(() => handle.close());
 }
 
 export function verify(state: State): void {
@@ -79,14 +79,21 @@ export function verify(state: State): void {
 
 /** A disk that is to be full stays so when others delete their files. */
 export async function watch(state: State, ctx: EffectContext): Promise<void> {
-  const filler = fillers.get(ctx.id);
-  if (!filler || !isToBrim(state)) return new Promise(() => {});
-  for (let free = Infinity; ; ) {
-    const now = statfsSync(dirname(state.file)).bfree;
-    if (now > free) filler.work = fill(state, filler.handle, ctx);
-    await filler.work;
-    free = statfsSync(dirname(state.file)).bfree;
+  if (!isToBrim(state)) return new Promise(() => {});
+  const topUp = async (): Promise<void> => {
+    const handle = await reopen(state.file);
+    if (!handle) throw new Error(`${state.file} was removed, so the disk is no longer full`);
+    await fill(state, handle, ctx).finally(() => handle.close());
+  };
+  const freeBlocks = (): number => statfsSync(dirname(state.file)).bfree;
+  // Some blocks stay free however full it is, and their number is known only by trying.
+  for (let least = 0; ; ) {
     await systemClock.sleep(0.25, ctx.signal);
+    const free = freeBlocks();
+    if (free === least) continue;
+    least = free;
+    topUps.set(ctx.id, topUp());
+    await topUps.get(ctx.id)?.finally(() => topUps.delete(ctx.id));
   }
 }
 
@@ -94,12 +101,8 @@ export async function revert(
   { file, mount, boot }: State,
   ctx: EffectContext,
 ): Promise<Measures | undefined> {
-  const filler = fillers.get(ctx.id);
-  fillers.delete(ctx.id);
-  await filler?.work.catch(() => {});
-  // Others may be able to write to the folder, and so to put a link or a pipe in the file's place.
-  const flags = constants.O_WRONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-  const handle = filler?.handle ?? (await open(file, flags).catch(unlessAbsent));
+  await topUps.get(ctx.id)?.catch(() => {});
+  const handle = await reopen(file);
   if (!handle) {
     const now = mountOf(file);
     const isSame =
@@ -109,7 +112,7 @@ export async function revert(
   try {
     const stats = await handle?.stat();
     // A hung owner may have it open, and removing it would then free nothing.
-    if (stats && (filler || (stats.nlink === 1 && stats.uid === ownUser()))) await handle?.truncate();
+    await handle?.truncate();
     await rm(file, { force: true });
     // Or a crash just after the journal forgot it could bring it back.
     await handle?.sync();
@@ -164,6 +167,15 @@ function isToBrim({ percent = 100, leave }: Level): boolean {
   return leave === undefined && percent === 100;
 }
 
-function unlessAbsent(error: unknown): undefined {
-  if (!['ENOENT', 'ELOOP', 'ENXIO'].includes(codeOf(error) ?? '')) throw error;
+/** Others may be able to write to the folder, and so to put a link or a pipe in the file's place. */
+async function reopen(file: string): Promise<FileHandle | undefined> {
+  const { O_WRONLY, O_APPEND, O_NOFOLLOW, O_NONBLOCK } = constants;
+  const handle = await open(file, O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK).catch((error: unknown) => {
+    if (!['ENOENT', 'ELOOP', 'ENXIO'].includes(codeOf(error) ?? '')) throw error;
+  });
+  if (!handle) return undefined;
+  const stats = await handle.stat();
+  if (stats.isFile() && stats.nlink === 1 && [ownUser(), NOBODY].includes(stats.uid)) return handle;
+  await handle.close();
+  return undefined;
 }

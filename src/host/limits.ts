@@ -79,6 +79,9 @@ export function verify({ places }: State): void {
 export async function watch(state: State, ctx: Context): Promise<void> {
   for (;;) {
     await systemClock.sleep(0.5, ctx.signal);
+    if (state.places.every((place) => place.limits.every((limit) => isSet(place, limit)))) continue;
+    // This throws if it was a healer that lifted them.
+    ctx.note({ applied: true });
     unlessMissing(() => impose(state));
   }
 }

@@ -3,15 +3,7 @@ import type { EffectContext, Plan } from '../core/effect.ts';
 import type { Measures } from '../core/events.ts';
 import { statusOf } from './proc.ts';
 import { bytesOf, formatSize, type Share } from './quantities.ts';
-import {
-  awaitStress,
-  START_TIME,
-  type Stress,
-  startStress,
-  stopStress,
-  stressCommand,
-  stressEnded,
-} from './stress.ts';
+import { awaitStress, type Stress, startStress, stopStress, stressCommand, stressEnded } from './stress.ts';
 import { requireTool } from './tools.ts';
 
 interface State extends Stress {
@@ -51,10 +43,7 @@ export async function prepare({ size, duration }: { size: Share; duration: numbe
   ];
   const command = [
     ...[requireTool('choom'), '-n', '1000', '--'],
-    ...stressCommand(
-      [...hog, '--vm-madvise', 'normal', '--oomable', '--no-oom-adjust'],
-      duration + START_TIME,
-    ),
+    ...stressCommand([...hog, '--vm-madvise', 'normal', '--oomable', '--no-oom-adjust'], duration),
   ];
   return {
     state: { command, bytes },

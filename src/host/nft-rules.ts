@@ -89,6 +89,8 @@ function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Lane[])
   const sparedSides: Side[] = device === 'lo' ? ['in', 'out'] : [side];
   const rules = [
     'meta protocol != { ip, ip6 } accept',
+    // A tagged frame is hit on its VLAN's own device.
+    '@ll,96,16 0x8100 accept',
     `meta mark ${hex(MARK + stage)}-${hex(MARK + LAST_STAGE)} accept`,
     // IPv6 finds its neighbours over ICMP. Without that, what is spared would be lost too.
     'icmpv6 type { 130-136, 143 } accept',

@@ -10,7 +10,7 @@ export interface Stress {
 }
 
 /** Seconds that stress-ng may take to get going, on top of the fault's own. */
-export const START_TIME = 60;
+const START_TIME = 60;
 
 /** Those that this process started, by effect. A healer finds them by their mark. */
 const started = new Map<string, { interrupt(): void; ended: Promise<string> }>();
@@ -20,7 +20,7 @@ export function stressCommand(values: string[], seconds: number): string[] {
   return [
     requireTool('stress-ng'),
     ...values,
-    ...['--timeout', String(Math.ceil(seconds)), '--temp-path', tmpdir()],
+    ...['--timeout', String(Math.ceil(seconds) + START_TIME), '--temp-path', tmpdir()],
     // A new name would overwrite the environment, which holds the mark.
     '--keep-name',
   ];
