@@ -71,7 +71,8 @@ function laneChains({ table, action }: Ruleset, lane: Lane): string[] {
     const verdict = hookOf(lane) === 'egress' ? `fwd to "${entry}"` : 'drop';
     return chain(table, lane.name, '', [`${share}${count} ${verdict}`]);
   }
-  const address = lane.device === 'lo' ? `ether daddr set ${lane.mac} ` : '';
+  // The destination address, by its offset: `ether daddr` would make the rule skip loopback's frames.
+  const address = lane.device === 'lo' ? `@ll,0,48 set 0x${lane.mac.replaceAll(':', '')} ` : '';
   const enter = `${address}meta mark set ${hex(MARK + action.stage)} fwd to "${entry}"`;
   const onArrival = (device: string, rule: string): string[] =>
     chain(table, device, `ingress device "${device}" priority 0`, [rule]);
@@ -88,7 +89,7 @@ function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Lane[])
   const stage = 'stage' in action ? action.stage : 0;
   const sparedSides: Side[] = device === 'lo' ? ['in', 'out'] : [side];
   const rules = [
-    'meta protocol != { ip, ip6 } accept',
+    'meta protocol != @lease accept',
     // A tagged frame is hit on its VLAN's own device.
     '@ll,96,16 0x8100 accept',
     `meta mark ${hex(MARK + stage)}-${hex(MARK + LAST_STAGE)} accept`,
@@ -96,9 +97,9 @@ function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Lane[])
     'icmpv6 type { 130-136, 143 } accept',
     ...sparedSides.flatMap((each) => spared.map((pattern) => `${matchFor(pattern, each)} accept`)),
     ...lanes.flatMap((lane) =>
-      patternsOn(device, patterns)
+      joinPeers(patternsOn(device, patterns))
         .flatMap((pattern) => (addresses && device !== 'lo' ? toOwn(pattern, addresses) : [pattern]))
-        .map((pattern) => `meta protocol @lease ${matchFor(pattern, lane.side)} goto ${lane.name}`),
+        .map((pattern) => `${matchFor(pattern, lane.side)} goto ${lane.name}`),
     ),
   ];
   return [
@@ -109,6 +110,20 @@ function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Lane[])
         ])
       : []),
   ];
+}
+
+/** Patterns that differ only in their peer become one, whose set costs the same at any size. */
+function joinPeers(patterns: Pattern[]): Pattern[] {
+  const groups = new Map<string, Pattern[]>();
+  for (const pattern of patterns) {
+    const key = JSON.stringify({ ...pattern, remote: [pattern.remote.port, !pattern.remote.address] });
+    if (!groups.get(key)?.push(pattern)) groups.set(key, [pattern]);
+  }
+  return [...groups.values()].map((group) => {
+    const first = group[0] as Pattern;
+    const address = first.remote.address && `{ ${group.map(({ remote }) => remote.address).join(', ')} }`;
+    return { ...first, remote: { ...first.remote, address } };
+  });
 }
 
 function toOwn(pattern: Pattern, addresses: string[]): Pattern[] {

@@ -33,7 +33,7 @@ type Context = EffectContext<State, Notes>;
 /** As the kernel cuts their names. */
 const TIMEKEEPERS = ['chronyd', 'ntpd', 'openntpd', 'ntp-daemon', 'systemd-timesyn', 'phc2sys', 'timed'];
 /** In seconds. */
-const TOLERANCE = 0.05;
+const TOLERANCE = 0.003;
 const LATEST = Date.UTC(2200, 0) / 1000;
 
 export async function prepare({
@@ -100,12 +100,14 @@ export async function watch(state: State, ctx: Context): Promise<void> {
   }
 }
 
-export async function revert({ offset, units, daemons }: State, ctx: Context): Promise<undefined> {
+export async function revert({ units, daemons }: State, ctx: Context): Promise<undefined> {
   if (!ctx.notes.begun) return;
   // By what is wrong now, not by the offset: that is safe twice, and when another has set the clock meanwhile.
-  const tolerance = Math.min(TOLERANCE, Math.abs(offset) / 2) / 10;
-  for (let tries = 0; tries < 3 && Math.abs(errorOf(ctx)) > tolerance; tries++)
-    await step(-errorOf(ctx), ctx);
+  for (let tries = 0, lag = 0; tries < 5 && Math.abs(errorOf(ctx)) > TOLERANCE; tries++) {
+    await step(lag - errorOf(ctx), ctx);
+    // A step loses the time between reading the clock and setting it, which would add up over many faults.
+    lag = Math.max(0, lag - errorOf(ctx));
+  }
   if (Math.abs(errorOf(ctx)) > 1) throw new Error(`the clock is still off by ${errorOf(ctx).toFixed(3)} s`);
   for (const daemon of daemons) sendSignal(daemon, 'SIGCONT');
   for (const unit of units) {

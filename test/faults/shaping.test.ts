@@ -29,7 +29,7 @@ await t.test('30% loss is 30% in either direction and family, and spares other p
     ['out', 4],
     ['in', 6],
   ]) {
-    const peers = [ONE, `${ONE}/32`, `${addressOf(1, 6)}/128`];
+    const peers = [ONE, '10.77.0.1/31', `${addressOf(1, 6)}/128`];
     const end = await inject(t, 'losePackets', { percent: 30, peers, direction });
     const { lost, errors } = await volley(addressOf(1, family), port, { count: 10_000, gap: 2, wait: 0.5 });
     isNear(t, lost / 100, 30, 3, `percent lost, ${direction}`);
@@ -80,12 +80,13 @@ await t.test('the bandwidth is within 10% each way', async (t) => {
 await t.test('a target on loopback is hit once each way, and its neighbour is not', async (t) => {
   const [target, neighbour] = [await startServer(t), await startServer(t)];
   const end = await inject(t, 'delayPackets', { delay: '30ms', targets: target.target });
-  const endOther = await inject(t, 'limitBandwidth', { rate: '10mbit', ports: target.port });
+  const endOther = await inject(t, 'limitBandwidth', { rate: '1mbit', ports: target.port });
   for (const address of ['127.0.0.1', '::1', addressOf(0)])
     isNear(t, await shortest(address, target.port), 60, 4, `round trip to ${address}`);
   t.ok((await shortest('127.0.0.1', neighbour.port)) < 25);
   await end();
-  t.same(await answers(0, [['tcp', '127.0.0.1', target.port]], 20), [true], 'the other fault still delivers');
+  const { lost, times } = await volley('127.0.0.1', target.port, { count: 100, size: 1400, burst: 2 });
+  t.ok(lost === 0 && times.at(-1) > 300, 'the other fault still delivers, at its rate');
   await endOther();
   t.equal(await networkState(), before);
 });
@@ -153,6 +154,15 @@ await t.test('the kernel ends a loss with gremlins and its watchdog dead', async
   for (const pid of [...pidsMatching(/^gremlins-watchdog/), running.pid]) process.kill(pid, 'SIGKILL');
   t.same(await answers(0, [['udp', ONE, port]], 30), [true]);
   await gremlins(['heal']);
+  t.equal(await networkState(), before);
+});
+
+await t.test('a delay whose relay dies is ended, and does not become a cut', async (t) => {
+  const { running } = await hold(t, fault('delayPackets', { delay: '5ms', peers: ONE, duration: 600 }));
+  const [relay] = pidsMatching(/relay\.js$/);
+  if (!relay) return t.match(await run(['tc', 'qdisc']), /netem/, 'this kernel needs no relay');
+  process.kill(relay, 'SIGKILL');
+  t.match(await running, { exitCode: 1, stderr: /the relay died/ });
   t.equal(await networkState(), before);
 });
 

@@ -152,6 +152,17 @@ await t.test('cgroup v2', async (t) => {
   t.equal(await state(), before, 'the cgroups, their limits and their controllers are as they were');
   await shell('systemctl stop alone shared');
 
+  // A raw socket has no port, so only its cgroup can tell it. systemd's escapes put a backslash in that path.
+  await shell("systemd-run --unit 'the\\x2dpinger' ping -i 0.2 10.77.0.1");
+  const reconnect = await hold('isolateDaemons', { targets: 'ping' });
+  t.match(
+    await shell('ping -c 3 -i 0.3 10.77.0.1'),
+    / 0% packet loss/,
+    'a neighbour of an isolated service carries on',
+  );
+  t.match(await reconnect(), /"packets":[1-9]/);
+  await shell("systemctl stop 'the\\x2dpinger'");
+
   await shell(`mkfifo /run/go; systemd-run --unit writer sh -c \\
     'while read _ </run/go; do dd if=/dev/zero of=/data/file bs=64k count=64 conv=fsync 2>/run/rate; touch /run/done; done'`);
   const secondsToWrite = async () => {
@@ -209,8 +220,8 @@ await t.test('the clock', async (t) => {
       isNear(
         t,
         events.findLast((each) => each.id === id).at - at,
-        26,
-        1.5,
+        27,
+        2,
         `seconds that it took to ${summary}`,
       );
     await end();
