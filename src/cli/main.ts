@@ -35,7 +35,7 @@ const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] =
   declareExplore,
 ];
 
-const TAKE_A_COMMAND = ['disrupt', 'proxy'];
+const TAKE_A_COMMAND = ['disrupt', 'proxy', 'replay'];
 
 /** `afterRun` is called once faults have been run, and all went well. */
 export async function main(values: string[], afterRun: () => void): Promise<void> {
