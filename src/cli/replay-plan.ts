@@ -97,7 +97,8 @@ export async function planReplay(
   return plan;
 }
 
-function describeLoss({ start, inside }: Recorded): string {
+function describeLoss({ start, inside, heldAt }: Recorded): string {
+  if (heldAt !== undefined) return `cannot repeat ${start.name}, which acted on a proxy's traffic`;
   const cure = start.export ? 'Give its module with -m' : 'Export it from a module to make it repeatable';
   const rest = inside.length > 0 ? ', only the faults that it ran' : '';
   return `cannot repeat your function ${start.export ?? start.name}${rest}. ${cure}`;

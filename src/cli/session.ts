@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { formatDuration } from '../core/duration.ts';
-import { messageOf, UndoError } from '../core/errors.ts';
+import { InputError, messageOf, UndoError } from '../core/errors.ts';
+import type { RunEvent } from '../core/events.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
 import { validate } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
@@ -17,7 +17,7 @@ import type { ShellCommand } from '../verdict/commands.ts';
 import type { Verdict } from '../verdict/events.ts';
 import { exportedFaults, type Module } from './modules.ts';
 import { type Log, type LogFormat, openLog } from './output.ts';
-import { ECHO, onSignals, SIGNALS, statusFor, untilSignalled } from './signals.ts';
+import { SIGNALS, statusFor, takeSignals, untilSignalled } from './signals.ts';
 import { printSummary } from './summary.ts';
 
 export { SIGNALS };
@@ -40,6 +40,8 @@ export interface Session extends SessionOptions {
   limit?: number;
   /** The command after `--`, which a replay needs again. */
   trailing?: string[];
+  /** Its targets end with the command, so a replay would find none. */
+  ephemeral?: boolean;
   /** Further options for the command that replays it. */
   replayOptions?: string[];
   /** From `judgesOf`, for a command that leaves the folder in which its options were given. */
@@ -110,8 +112,7 @@ export async function runSession(
     tally.add(event);
     junit?.add(event);
     log.event(event);
-    replayable ||=
-      event.type === 'start' ? !event.builtin : ['applied', 'unhealthy', 'check'].includes(event.type);
+    replayable ||= givesReplayWork(event);
   });
 
   const signals = takeSignals(run, log.warn);
@@ -128,6 +129,8 @@ export async function runSession(
   const { skipped, failed } = tally.total;
   if (session.daemon && !tally.tookHold && skipped + failed > 0 && run.stoppedBy !== 'heal')
     run.fail(new Error('faults were tried, but none took hold'));
+  if (session.trailing && run.stoppedBy === 'time')
+    run.fail(new Error('--for ran out before the command had finished'));
   const error = run.failure?.error;
   if (error instanceof UndoError)
     log.error(
@@ -135,7 +138,7 @@ export async function runSession(
     );
   else if (run.failure && !isTraced(error)) log.error(messageOf(error));
 
-  let status = exitStatus(run, session);
+  let status = error instanceof InputError && !tally.tookHold ? 2 : exitStatus(run, session);
   let check: Verdict | undefined;
   signals.release();
   if (judges.check && status <= 1) {
@@ -150,7 +153,8 @@ export async function runSession(
   log.close();
   trace.close();
 
-  const replay = status === 1 && replayable ? replayCommand(trace.path, session) : undefined;
+  const replay =
+    status === 1 && replayable && !session.ephemeral ? replayCommand(trace.path, session) : undefined;
   const result = { seed, trace: trace.path, replay };
   printSummary(tally, { ...result, status, check }, logFormat);
   try {
@@ -181,6 +185,12 @@ async function judge(
   return event.verdict;
 }
 
+function givesReplayWork(event: RunEvent): boolean {
+  if (event.type === 'start') return event.builtin === undefined && event.export !== undefined;
+  if (event.type === 'applied') return event.effect !== 'proxy-rule';
+  return event.type === 'unhealthy' || event.type === 'check';
+}
+
 function replayCommand(
   trace: string,
   { check, checkTimeout, replayOptions = [], trailing }: Session,
@@ -197,28 +207,4 @@ function exitStatus({ failure, stoppedBy }: Run, { daemon }: Session): number {
   if (failure) return failure.error instanceof UndoError ? 3 : 1;
   const signal = SIGNALS.find((name) => name === stoppedBy);
   return signal && !daemon ? statusFor(signal) : 0;
-}
-
-/** `isNew` tells whether a signal that came now would be more than an echo of the first. */
-function takeSignals(run: Run, warn: (message: string) => void): { release(): void; isNew(): boolean } {
-  let firstAt: number | undefined;
-  const isNew = (): boolean => firstAt === undefined || run.clock.now() - firstAt >= ECHO;
-  const giveBack = onSignals((signal) => {
-    firstAt ??= run.clock.now();
-    run.stop(signal);
-    if (signal !== 'SIGINT' || !isNew()) return;
-    const waited = formatDuration(run.clock.now() - firstAt);
-    warn(`still undoing after ${waited}; the watchdog will finish it. See: gremlins status`);
-    process.exit(130);
-  });
-  const onError = (error: unknown): void => run.fail(error);
-  process.on('uncaughtException', onError);
-  // Keeps the process alive while a user's function waits for nothing but its signal.
-  const keepAlive = setInterval(() => {}, 2 ** 30);
-  const release = (): void => {
-    giveBack();
-    process.off('uncaughtException', onError);
-    clearInterval(keepAlive);
-  };
-  return { release, isNew };
 }

@@ -30,7 +30,7 @@ export function renderReport(files: readonly string[], warn: (message: string) =
         const byName = tries.get(run) ?? new Map();
         const points = byName.get(event.probe) ?? [];
         tries.set(run, byName.set(event.probe, points));
-        points.push([at, event.ok ? round(event.latency * 1000) : null]);
+        points.push([round(Math.max(0, at - event.latency)), event.ok ? round(event.latency * 1000) : null]);
       }
     },
   });
@@ -42,7 +42,10 @@ export function renderReport(files: readonly string[], warn: (message: string) =
     lanes: lanesOf(faults),
     faults: faults.map(({ fault }) => rowOf(fault)),
     probes: [...tries].flatMap(([run, byName]) =>
-      [...byName].map(([name, points]) => ({ name: probeName(summary, run, name), points })),
+      [...byName].map(([name, points]) => ({
+        name: probeName(summary, run, name),
+        points: points.sort((a, b) => a[0] - b[0]),
+      })),
     ),
     log: log.sort((a, b) => a[0] - b[0]),
   };
@@ -90,16 +93,19 @@ function lanesOf(faults: { fault: FaultSummary; run: RunSummary }[]): { name: st
     if (fault.effects.length === 0 && fault.outcome !== 'skipped')
       add(`${run.node}: ${fault.name}`, fault.from, fault.to);
     for (const { node, hits, from, to = fault.to } of fault.effects) {
-      // A conductor's labels begin with their node already.
-      const targets = hits.map((label) =>
-        targetOf(label.startsWith(`${node}: `) ? label.slice(node.length + 2) : label),
-      );
+      const targets = hits.map((label) => targetOn(node, label));
       for (const target of new Set(targets.length > 0 ? targets : [fault.name]))
         add(`${node}: ${target}`, from, to);
     }
   }
   const order = new Intl.Collator('en', { numeric: true });
   return [...lanes].map(([name, bars]) => ({ name, bars })).sort((a, b) => order.compare(a.name, b.name));
+}
+
+/** A conductor's labels begin with their node, and a partition's is the node alone. */
+function targetOn(node: string, label: string): string {
+  if (label === node) return 'network';
+  return targetOf(label.startsWith(`${node}: `) ? label.slice(node.length + 2) : label);
 }
 
 function rowOf({ name, from, to, effects, measures, outcome, error, recovery }: FaultSummary): object {
