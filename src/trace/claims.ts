@@ -28,6 +28,13 @@ export const HARMLESS = new Set([
   'whenHealthy',
 ]);
 
+/** The parameters that give up the exemption of SSH, with the value that does it. */
+const LOCK_OUTS = new Map<string, unknown>([
+  ['bastion', null],
+  ['cutSsh', true],
+  ['spareSsh', false],
+]);
+
 /** What a seal on this event must cover, or undefined for an event that needs none. */
 export function claimOf(event: RunEvent, { directory, modules }: Origin): unknown {
   if (event.type === 'unhealthy') return event.check && ['probe', directory, event.check];
@@ -46,9 +53,7 @@ export function withSeal(event: RunEvent, origin: Origin, folder: string): RunEv
 
 /** The parameters that make a harmless fault run a command or cut the operator off. */
 export function powersIn(parameters: unknown): [key: string, value: unknown][] {
-  return entriesIn(parameters).filter(
-    ([key, value]) => key === 'start' || /ssh/i.test(key) || (key === 'bastion' && value === null),
-  );
+  return entriesIn(parameters).filter(([key, value]) => key === 'start' || LOCK_OUTS.get(key) === value);
 }
 
 /** Every key of a JSON value, at any depth. */

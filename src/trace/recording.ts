@@ -36,8 +36,7 @@ export function readRecording(file: string, warn?: (message: string) => void): R
   const recording: Recording = { file, header: readHeader(file), faults: [], length: 0 };
   const open = new Map<string, { fault: Recorded; siblings: Recorded[] }>();
   const close = (fault: Recorded, siblings: Recorded[]): void => {
-    const happened = fault.start.builtin ? fault.heldAt !== undefined : fault.outcome !== 'skipped';
-    for (const kept of happened ? [fault] : fault.inside) siblings.push(kept);
+    for (const kept of happened(fault) ? [fault] : fault.inside) siblings.push(kept);
   };
   let checked = false;
 
@@ -73,6 +72,13 @@ export function readRecording(file: string, warn?: (message: string) => void): R
   }
   for (const { fault, siblings } of [...open.values()].reverse()) close(fault, siblings);
   return recording;
+}
+
+function happened({ start: { builtin }, heldAt, outcome }: Recorded): boolean {
+  if (heldAt !== undefined) return true;
+  // A node's own function has no effect to show for itself.
+  if (builtin === 'cluster.run') return outcome === 'ok' || outcome === 'interrupted';
+  return builtin === undefined && outcome !== 'skipped';
 }
 
 /** The entry whose path is the nearest one above `path`. */

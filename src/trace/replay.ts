@@ -51,7 +51,7 @@ export async function replay(
 }
 
 async function runStep(scope: Scope, step: Step, onHold: () => void): Promise<void> {
-  const { path, builtin } = step.recorded.start;
+  const { path } = step.recorded.start;
   await requireSamePids(scope, step);
   const over = new AbortController();
   const end = (): void => over.abort();
@@ -62,7 +62,7 @@ async function runStep(scope: Scope, step: Step, onHold: () => void): Promise<vo
     onHold();
   };
   // A user's function may never say that it has taken hold.
-  if (!builtin) startTime();
+  if (step.recorded.heldAt === undefined) startTime();
   try {
     await scope.run(step.fault, { path, signal: over.signal, onHold: startTime });
   } catch (error) {

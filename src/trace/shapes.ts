@@ -17,6 +17,7 @@ const header = z.object({
   part: z.int().min(1),
   kind: text.optional(),
   directory: text.optional(),
+  reset: text.optional(),
   shrunk: z.object({ from: z.int(), trials: z.int(), failed: z.int(), of: z.int() }).optional(),
 });
 

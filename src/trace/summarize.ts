@@ -197,7 +197,8 @@ function readRun(
     } else if (event.type === 'finish') run.finish = event;
     else if (event.type === 'check') {
       run.check = event;
-      run.replay = showCommand(['gremlins', 'replay', run.file, '--check', event.command]);
+      const reset = run.header.reset === undefined ? [] : ['--reset', run.header.reset];
+      run.replay = showCommand(['gremlins', 'replay', run.file, ...reset, '--check', event.command]);
     }
   }
   for (const fault of open.values()) close(Object.assign(fault, { to: run.offset + run.length }));

@@ -27,6 +27,8 @@ export interface TraceHeader {
   directory?: string;
   /** `explore` for a schedule of messages. A run of faults has none. */
   kind?: string;
+  /** The `--reset` that `shrink` ran before it. It is shown, and never run. */
+  reset?: string;
   /** In the result of `shrink`: the faults that it began with, and how often the result `failed` again. */
   shrunk?: { from: number; trials: number; failed: number; of: number };
 }

@@ -133,6 +133,7 @@ await t.test(
         /run touch/,
       ],
       ['failNetwork', { bastion: null, duration: 1 }, /cut SSH too/],
+      ['losePackets', { percent: 100, duration: 1, spareSsh: false }, /cut SSH too, with faults.lose/],
       ['grpc', { host: '127.0.0.1', port: 9 }, /use your token/],
       [
         'cluster.run',
