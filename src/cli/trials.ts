@@ -79,7 +79,10 @@ export async function shrinkTrace(file: string, options: ShrinkOptions): Promise
       },
       render({ best, trials, failed, of }) {
         const { header, events } = failures.get(best) as Trial;
-        return linesOf([{ ...header, reset: reset?.line, shrunk: { from: whole.steps.length, trials, failed, of } }, ...events]);
+        return linesOf([
+          { ...header, reset: reset?.line, shrunk: { from: whole.steps.length, trials, failed, of } },
+          ...events,
+        ]);
       },
     },
   );

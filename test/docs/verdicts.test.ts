@@ -20,6 +20,9 @@ for (const [page, expected] of Object.entries({
     const [[, file, source] = []] = text.matchAll(/^```ts\n\/\/ (\S+)\n(.*?)^```$/gms);
     if (file) writeFileSync(join(cwd, file), source);
     const [, script] = text.match(/^```sh\n(.*?)^```$/ms);
-    t.match(await run(['bash', '-ec', script], { cwd, env: { PATH: `${bin}:${process.env.PATH}` } }), expected);
+    t.match(
+      await run(['bash', '-ec', script], { cwd, env: { PATH: `${bin}:${process.env.PATH}` } }),
+      expected,
+    );
   });
 }
