@@ -6,7 +6,7 @@ import * as z from 'zod';
 import { configSchema, faultEntry } from '../src/explore/schema.ts';
 import { actionForms, BARE } from '../src/intercept/actions.ts';
 import { conditions, messageRule } from '../src/intercept/rules.ts';
-import { messageRules, tcpRules } from '../src/intercept/serve.ts';
+import { callRules, tcpRules } from '../src/intercept/serve.ts';
 import { shapeForms } from '../src/intercept/tcp/faults.ts';
 import { TCP_WORDS, tcpRule } from '../src/intercept/tcp/rules.ts';
 
@@ -35,7 +35,7 @@ export function jsonSchemas(): Record<string, object> {
     'rules.schema.json': {
       $schema,
       title: 'Rules for gremlins proxy',
-      anyOf: [convert(messageRules), convert(tcpRules)],
+      anyOf: [convert(callRules), convert(tcpRules)],
       $defs: {
         messageRule: convert(messageRule),
         tcpRule: convert(tcpRule),

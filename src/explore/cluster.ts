@@ -4,7 +4,7 @@ import type { Scope } from '../core/scope.ts';
 import { readProcess } from '../host/proc.ts';
 import { startCallRelay } from '../intercept/call-relay.ts';
 import type { Network } from '../intercept/network.ts';
-import { startRelay } from '../intercept/relay.ts';
+import { type RelayOptions, startRelay } from '../intercept/relay.ts';
 import { detailsOf, fill, type Values } from './commands.ts';
 import { claimPort, LOOPBACK } from './ports.ts';
 import { type Child, type Launcher, launchChild } from './processes.ts';
@@ -26,6 +26,12 @@ export interface ClusterOptions {
   sharedPeers: string[];
   problem(what: string): void;
 }
+
+const untouched: RelayOptions['open'] = () => (wire) => ({
+  data: (chunk) => wire.send(chunk),
+  end: () => wire.end(),
+  closed() {},
+});
 
 /** One iteration's processes, with their ports and the interceptors before those. */
 export class Cluster {
@@ -109,16 +115,27 @@ export class Cluster {
 
   async #intercept(from: number | 'unknown', to: number): Promise<string> {
     const { scope, system, queue, stillness, problem } = this.#options;
-    const relay = await (system.protocol === 'grpc' ? startCallRelay : startRelay)({
-      listen: { host: LOOPBACK, port: 0 },
-      upstream: { host: LOOPBACK, port: this.#portOf(to) },
-      open: queue.opener(from, to),
-      admit: async () => (await this.#ready[to]) === true,
-      problem: (what) => this.#nodes[to]?.running && !scope.signal.aborted && problem(what),
-      observer: stillness,
-    });
-    scope.defer(() => relay.close());
-    return `${LOOPBACK}:${relay.port}`;
+    const hop = async (
+      start: typeof startRelay,
+      port: number,
+      open: RelayOptions['open'],
+    ): Promise<number> => {
+      const relay = await start({
+        listen: { host: LOOPBACK, port: 0 },
+        upstream: { host: LOOPBACK, port },
+        open,
+        admit: async () => (await this.#ready[to]) === true,
+        problem: (what) => this.#nodes[to]?.running && !scope.signal.aborted && problem(what),
+        observer: stillness,
+      });
+      scope.defer(() => relay.close());
+      return relay.port;
+    };
+    const open = queue.opener(from, to);
+    if (system.protocol !== 'grpc') return `${LOOPBACK}:${await hop(startRelay, this.#portOf(to), open)}`;
+    // The gRPC proxy has handshakes of its own, which a plain relay on each side lets us see and wait for.
+    const calls = await hop(startCallRelay, await hop(startRelay, this.#portOf(to), untouched), open);
+    return `${LOOPBACK}:${await hop(startRelay, calls, untouched)}`;
   }
 
   #portOf(id: number): number {

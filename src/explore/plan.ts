@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { readSource } from '../config/read.ts';
 import { InputError } from '../core/errors.ts';
@@ -39,6 +40,8 @@ export async function loadPlan(given: string | object, folder = process.cwd()): 
 }
 
 export async function loadSubject(system: System, directory: string, placeOf: PlaceOf): Promise<Subject> {
+  if (!existsSync(directory))
+    throw new InputError(`${placeOf([])}: the commands run in ${directory}, which does not exist`);
   const commands = [
     { path: ['nodes', 'start'], command: system.nodes.start },
     ...system.clients.map((command, index) => ({ path: ['clients', index], command })),

@@ -32,10 +32,11 @@ export const tcpRules = options({ ...fileShape, faults: listOf(entrySchema(tcpRu
 export const messageRules = options({
   ...fileShape,
   ...translatorShape,
-  /** The call-level alterations, which the gRPC proxy reads. */
-  grpc: z.unknown().optional(),
   faults: listOf(entrySchema(messageRule, 'messageRule')),
 });
+
+/** `grpc` holds the alterations of whole calls, which the gRPC proxy reads. */
+export const callRules = options({ ...messageRules.shape, grpc: z.unknown().optional() });
 
 export interface ProxyRequest {
   protocol: string | TranslatorSource;
@@ -69,7 +70,12 @@ export async function prepareGrpcTap(
   upstream: Address = { host: 'unknown', port: 0 },
 ): Promise<(scope: Scope) => CallTap> {
   const folder = dirname(source.placeOf([]));
-  const interception = await load({ protocol: 'grpc', proto }, { parse: source.parse, folder }, upstream);
+  const interception = await load(
+    { protocol: 'grpc', proto },
+    { parse: source.parse, folder },
+    upstream,
+    callRules,
+  );
   return (scope) => callTap(intercept(scope, interception).open);
 }
 
@@ -77,6 +83,7 @@ async function load(
   { protocol: given, proto = [] }: Pick<ProxyRequest, 'protocol' | 'proto'>,
   { parse, folder }: Rules,
   upstream: Address,
+  schema: z.ZodType<z.output<typeof messageRules>> = messageRules,
 ): Promise<Interception> {
   const protocol = typeof given === 'string' && !isModuleName(given) ? given.toLowerCase() : given;
   if (protocol === 'tcp')
@@ -85,7 +92,7 @@ async function load(
       rules: parse(tcpRules).faults.map(compileTcpRule),
       traffic: tcpTraffic,
     } as Interception;
-  const settings = parse(messageRules);
+  const settings = parse(schema);
   const files = [...settings.proto.map((file) => resolve(folder, file)), ...[proto].flat()];
   const loaded = await loadProtocol(protocol, { ...settings, proto: files }, process.cwd());
   return {

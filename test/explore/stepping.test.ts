@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import t from 'tap';
@@ -7,7 +8,7 @@ import { explore } from '../../src/index.ts';
 import { exploreScript, scripted, writeFile } from '../helpers/explore.ts';
 import { readTrace } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
-import { pidsMatching } from '../helpers/processes.ts';
+import { fixture, pidsMatching } from '../helpers/processes.ts';
 
 enterLab();
 
@@ -148,6 +149,24 @@ t.test("a user's scheduler and translator come from modules beside the config", 
     exploreScript(MESH, { scheduler: { type: () => 0 } }),
     /step 1 the scheduler must return one of its choices.*returned 0/,
   );
+});
+
+t.test('gRPC calls between nodes are scheduled message by message', async (t) => {
+  const log = writeFile('log', '');
+  const config = {
+    nodes: {
+      count: 2,
+      start: [process.execPath, fixture('ledger-node.js'), '{id}', '{port}', '{peers}', log],
+    },
+    protocol: 'grpc',
+    proto: fixture('ledger.proto'),
+    scheduler: { iterations: 1 },
+    timeouts: { step: 60, idle: 1 },
+    faults: [{ when: { from: 1, direction: 'downstream' }, do: { increment: 'amount_cents' }, always: true }],
+  };
+  const { steps } = await explore(config, { out: scratch() });
+  t.equal(steps, 5, 'two requests, two replies and the fault');
+  t.same(readFileSync(log, 'utf8').trim().split('\n').sort(), ['0 got 6', '1 got 5']);
 });
 
 t.test('pct runs the thread of highest priority, and changes its mind at most depth - 1 times', async (t) => {
