@@ -1,4 +1,3 @@
-import { constants } from 'node:os';
 import { formatDuration } from '../core/duration.ts';
 import { isAbort, messageOf, UndoError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
@@ -9,7 +8,7 @@ import { showCommand } from '../host/launch.ts';
 import { seedSchema } from '../run/bare.ts';
 import type { ExploreCommandOptions } from './explore.ts';
 import { type LogFormat, openLog, print, printJson, table } from './output.ts';
-import { SIGNALS } from './session.ts';
+import { onSignals, statusFor } from './signals.ts';
 
 export function runExplore(config: string, options: ExploreCommandOptions): Promise<number> {
   const seed = options.seed === undefined ? undefined : validate('--seed', seedSchema, options.seed);
@@ -29,20 +28,20 @@ export async function asCommand(
   const log = openLog({ format });
   const stop = new AbortController();
   let received: NodeJS.Signals | undefined;
-  const onSignal = (name: NodeJS.Signals): void => {
+  const release = onSignals((name) => {
     // A user's scheduler may never return. The keeper and the watchdog clean up after an exit.
-    if (!received) setTimeout(() => process.exit(128 + constants.signals[name]), 15_000).unref();
+    if (!received) setTimeout(() => process.exit(statusFor(name)), 15_000).unref();
     received ??= name;
     stop.abort();
-  };
-  for (const name of SIGNALS) process.on(name, onSignal);
+  });
   try {
     return await body({ signal: stop.signal, onEvent: log.event });
   } catch (error) {
     if (!(error instanceof UndoError) && !(received && isAbort(error))) throw error;
     log.error(messageOf(error));
-    return received && isAbort(error) ? 128 + constants.signals[received] : 3;
+    return received && isAbort(error) ? statusFor(received) : 3;
   } finally {
+    release();
     log.close();
   }
 }

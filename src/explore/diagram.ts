@@ -32,6 +32,7 @@ export function diagramText(file: string, recording: Recording): string[] {
   });
   return [
     verdictOf(recording),
+    ...(recording.judged?.failure?.output ?? []).map((line) => `  ${line}`),
     factsOf(recording),
     ...lines,
     `replay: ${showCommand(['gremlins', 'replay', file])}`,
@@ -40,6 +41,7 @@ export function diagramText(file: string, recording: Recording): string[] {
 
 export function diagramPage(file: string, recording: Recording): string {
   const { judged, system, events } = recording;
+  const output = judged?.failure?.output?.join('\n');
   const all = events.flatMap(rowsOf);
   const cut: Row = { style: 'note', label: `${all.length - MOST_ROWS} more rows are left out` };
   const rows = all.length > MOST_ROWS ? [...all.slice(0, MOST_ROWS), cut] : all;
@@ -49,7 +51,7 @@ export function diagramPage(file: string, recording: Recording): string {
   const width = GUTTER + Math.max(lanes.length, 2) * LANE;
   const height = (rows.length + 0.5) * ROW;
   const body = html`<section class="verdict ${judged?.failure ? 'failed' : judged && 'passed'}">
-<h1>${verdictOf(recording)}</h1><p>${factsOf(recording)}</p>
+<h1>${verdictOf(recording)}</h1>${output && html`<pre>${output}</pre>`}<p>${factsOf(recording)}</p>
 <p class="faint">Replay it with <code>${showCommand(['gremlins', 'replay', file])}</code></p></section>
 <section class="sequence" style="width: ${width}px">
 <svg class="names" width="${width}" height="30" aria-hidden="true">${lanes.map((node) => html`<text x="${x(node)}" y="20">node ${node}</text>`)}</svg>

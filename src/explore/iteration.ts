@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { formatDuration } from '../core/duration.ts';
@@ -21,6 +21,8 @@ export interface Outcome extends Judged {
   steps: number;
   /** Holds `logs` and `dir`, until the next iteration begins. */
   folder: string;
+  /** The last lines that the process behind the failure wrote. */
+  lastWords: string[];
 }
 
 export type Iterate = (iteration: number, drive: (world: World) => Promise<void>) => Promise<Outcome>;
@@ -53,8 +55,12 @@ export async function openIterations(root: Scope, subject: Subject): Promise<Ite
       await drive(world);
       const { step: steps } = world.network;
       const judged = await judge(world);
+      const { failure } = judged;
+      const lastWords = failure ? tail(join(launcher.logs, `${failure.log}.log`)) : [];
+      // A node's log may hold its settings and secrets, which a trace must not.
+      if (failure?.kind === 'check') failure.output = lastWords;
       scope.record({ type: 'judged', ...judged });
-      return { ...judged, events, steps, folder };
+      return { ...judged, events, steps, folder, lastWords };
     };
     return root.enter('iteration', live, { path: `iteration#${iteration}` });
   };
@@ -114,4 +120,9 @@ async function runCheck(world: World, command: string[]): Promise<Failure | unde
   return how === undefined
     ? undefined
     : { kind: 'check', reason: `the check, ${showCommand(command)}, ${how}`, log: 'check' };
+}
+
+function tail(log: string): string[] {
+  const lines = readFileSync(log).subarray(-4000).toString().split('\n');
+  return lines.filter((line) => line.trim() && !line.startsWith('--- gremlins: ')).slice(-12);
 }

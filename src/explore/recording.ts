@@ -51,7 +51,11 @@ const SHAPES: Record<string, z.ZodType> = {
   client: z.object({ step: count, client: count }),
   'client-exit': z.object({ client: count, error: z.string().optional() }),
   drain: z.object({ restarted: z.array(node) }),
-  judged: z.object({ failure: z.object({ kind: z.string(), reason: z.string() }).optional() }),
+  judged: z.object({
+    failure: z
+      .object({ kind: z.string(), reason: z.string(), output: z.array(z.string()).optional() })
+      .optional(),
+  }),
 };
 
 export function headerFor(run: Run, { system: config, directory }: Subject): ExploreHeader {

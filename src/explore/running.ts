@@ -1,11 +1,9 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { EndedError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import type { Scope } from '../core/scope.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
 import { Run } from '../run/run.ts';
-import { type Iterate, type Outcome, openIterations } from './iteration.ts';
+import { type Iterate, openIterations } from './iteration.ts';
 import type { Subject } from './plan.ts';
 
 export interface Running {
@@ -31,14 +29,4 @@ export async function withIterations<Result>(
   if (result === undefined)
     throw new EndedError(run.stoppedBy === 'heal' ? 'stopped by gremlins heal' : 'interrupted');
   return result;
-}
-
-/** The last lines that the process behind a failure wrote. */
-export function lastWords({ failure, folder }: Outcome): string[] {
-  if (!failure) return [];
-  const lines = readFileSync(join(folder, 'logs', `${failure.log}.log`))
-    .subarray(-4000)
-    .toString()
-    .split('\n');
-  return lines.filter((line) => line.trim() && !line.startsWith('--- gremlins: ')).slice(-12);
 }

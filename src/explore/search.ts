@@ -10,7 +10,7 @@ import type { ExploreOptions, ExploreResult } from './index.ts';
 import type { Iterate, Outcome } from './iteration.ts';
 import { loadPlan, type Plan } from './plan.ts';
 import { type ExploreHeader, headerFor, stepsOf, traceText } from './recording.ts';
-import { lastWords, type Running, withIterations } from './running.ts';
+import { type Running, withIterations } from './running.ts';
 import { schedule } from './schedule.ts';
 import type { Failure } from './steps.ts';
 
@@ -50,7 +50,7 @@ export async function search(
     if (failed) {
       const failure = {
         ...(failed.failure as Failure),
-        output: lastWords(failed),
+        output: failed.lastWords,
         trace: keep(failed, header, out),
       };
       root.log.info(`iteration ${result.iterations} failed: ${failure.reason}`);

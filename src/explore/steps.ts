@@ -29,6 +29,8 @@ export interface Failure {
   reason: string;
   /** The name of the log that tells more. */
   log: string;
+  /** The end of what the check printed. */
+  output?: string[];
 }
 
 declare module '../core/events.ts' {

@@ -19,7 +19,7 @@ import {
   traceText,
   vouchFor,
 } from './recording.ts';
-import { lastWords, withIterations } from './running.ts';
+import { withIterations } from './running.ts';
 import { describeStep, type Step } from './steps.ts';
 
 interface ReplayOptions {
@@ -28,6 +28,7 @@ interface ReplayOptions {
   trace?: string;
   check?: string;
   reset?: string;
+  junit?: string;
   logFormat: LogFormat;
 }
 
@@ -64,7 +65,7 @@ export async function replayExploration(file: string, options: ReplayOptions): P
           failure
             ? `failed${failure.kind === judged.failure?.kind ? ' again' : ''}: ${failure.reason}`
             : passed,
-          ...lastWords(outcome).map((line) => `  ${line}`),
+          ...outcome.lastWords.map((line) => `  ${line}`),
         );
       return status;
     }),
@@ -131,10 +132,12 @@ function subjectOf(
   recording: Recording,
   options: Omit<ReplayOptions, 'logFormat'>,
 ): Promise<Subject> {
-  if (options.check !== undefined || options.reset !== undefined)
+  const needless = (['check', 'reset', 'junit'] as const).find((option) => options[option] !== undefined);
+  if (needless) {
     throw new InputError(
-      `${file} is from gremlins explore, which starts afresh and has its own check. Leave out --check and --reset`,
+      `${file} is from gremlins explore, which starts afresh and has its own check. Leave out --${needless}`,
     );
+  }
   if (!options.allowCommands) vouchFor(file, recording);
   return loadSubject(recording.system, recording.header.directory, () => `${file}:1`);
 }

@@ -56,7 +56,9 @@ export async function prepareProxy(
 ): Promise<(scope: Scope) => Promise<Intercepting>> {
   const listen = validate('--listen', addressSchema, `${request.listen}`);
   const upstream = validate('--upstream', addressSchema, `${request.upstream}`);
-  if (upstream.port === 0 || showAddress(listen) === showAddress(upstream))
+  const isHere = ({ host }: Address): boolean => ['localhost', '127.0.0.1', '0.0.0.0', '::'].includes(host);
+  const isSameHost = listen.host === upstream.host || (isHere(listen) && isHere(upstream));
+  if (upstream.port === 0 || (isSameHost && listen.port === upstream.port))
     throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
   const rules = request.rules ? fromFile(request.rules) : fromData('triggers.Proxy', inline ?? {});
   const interception = await load(request, rules, upstream);

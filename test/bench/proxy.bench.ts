@@ -36,8 +36,10 @@ defaults
   timeout client 1m
   timeout server 1m
 ${[REDIS, IPERF].map((port) => `listen to-${port}\n  bind 127.0.0.1:${port + 1}\n  server it 127.0.0.1:${port}\n`).join('')}`;
+// In one session, as the kernel otherwise shares the processors by session, whatever each process needs.
+const launch = (command) => start(t, command, { detached: false });
 const proxy = (protocol, port, upstream, ...more) =>
-  start(t, [
+  launch([
     ...GREMLINS,
     'proxy',
     '--protocol',
@@ -49,9 +51,9 @@ const proxy = (protocol, port, upstream, ...more) =>
     ...more,
   ]);
 
-start(t, ['redis-server', '--port', `${REDIS}`, '--save', '']);
-start(t, ['iperf3', '--server', '--bind', '127.0.0.1', '--port', `${IPERF}`]);
-start(t, ['haproxy', '-db', '-f', file('haproxy.cfg', haproxy)]);
+launch(['redis-server', '--port', `${REDIS}`, '--save', '']);
+launch(['iperf3', '--server', '--bind', '127.0.0.1', '--port', `${IPERF}`]);
+launch(['haproxy', '-db', '-f', file('haproxy.cfg', haproxy)]);
 proxy('tcp', REDIS + 2, REDIS);
 proxy('resp', REDIS + 3, REDIS, '--rules', file('rules.json', JSON.stringify({ faults: rules })));
 proxy('tcp', IPERF + 2, IPERF);

@@ -9,13 +9,12 @@ import { until } from '../helpers/wait.ts';
 
 enterLab();
 
-const chosen = (file) => readTrace(file).events.filter(({ step, drain }) => step && !drain);
 const folder = scratch();
 cpSync(REGISTER, folder, { recursive: true });
 
-// The full search, over ten seeds, is in planted-bugs.long.ts.
-for (const bug of ['reorder', 'crash', 'drop']) {
-  await t.test(`the ${bug} bug is found, replayed and shrunk`, async (t) => {
+// The full search, over ten seeds, is in planted-bugs.long.ts, and docs.test.ts finds and shrinks the third.
+for (const bug of ['reorder', 'crash']) {
+  await t.test(`the ${bug} bug is found and replayed`, async (t) => {
     const out = join(folder, bug);
     const failure = join(out, 'failure.jsonl');
     const text = readFileSync(join(folder, `${bug}.yml`), 'utf8');
@@ -41,19 +40,6 @@ for (const bug of ['reorder', 'crash', 'drop']) {
         event.digest ? [[event.message, event.do, event.digest]] : [],
       );
     t.same(story(again), story(failure));
-    if (bug !== 'drop') return;
-
-    t.match(await gremlins(['shrink', failure, '--repeat', '1']), {
-      exitCode: 0,
-      stdout: /reproduced: 1 of 1/,
-    });
-    const shrunk = join(out, 'failure.shrunk.jsonl');
-    t.ok(chosen(shrunk).length <= 4 && chosen(failure).length > 8);
-    t.same(
-      chosen(shrunk).flatMap((step) => step.do ?? []),
-      ['drop'],
-    );
-    t.match(await gremlins(['replay', shrunk]), { exitCode: 1, stdout: /^followed/ });
   });
 }
 

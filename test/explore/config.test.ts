@@ -34,8 +34,8 @@ for (const [text, message] of [
     /c.yml:8: faults\[0\].do\[1\].delay: expected a time with its unit/,
   ],
   [
-    `${BASE}faults:\n  - do: drop\n    when:\n      and:\n        - form: 0\n`,
-    /c.yml:9: faults\[0\].when.and\[0\]: unknown key 'form'. Did you mean from\?/,
+    `${BASE}faults:\n  - do: drop\n    when:\n      and:\n        - fron: 0\n`,
+    /c.yml:9: faults\[0\].when.and\[0\]: unknown key 'fron'. Did you mean from\?/,
   ],
   [
     `${BASE}faults:\n  - when: { field: round }\n    do: drop\n`,

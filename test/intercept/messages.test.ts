@@ -141,6 +141,7 @@ t.test("a user's function may wait, and one that throws harms no message", async
 t.test('a behaviour outside its place, or with a bad value, says so', async (t) => {
   await t.rejects(messages.drop()(), /messages.drop needs a message/);
   await t.rejects(tcp.stall()(), /tcp.stall needs a connection/);
+  await t.rejects(before(t, [], { listen: '0.0.0.0:7', upstream: 'localhost:7' }), /must be another server/);
   t.throws(() => messages.delay(50), /messages.delay: delay: expected a time with its unit/);
   t.throws(() => tcp.latency('1s', { jiter: '1s' }), /Did you mean jitter/);
   t.throws(() => triggers.Proxy({ protocol: 'tcp', listen: 1 }), /upstream: expected a value/);
