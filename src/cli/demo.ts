@@ -42,7 +42,9 @@ async function demo(options: Options): Promise<number> {
 
   const { runDemo } = await import('../demo/run.ts');
   const { status, acknowledged, lost } = await runDemo({ buggy, cuts: isolated }, (profile, trace) =>
-    runSession({ trace, ...options, limit, daemon: true }, (root) => runProfile(root, profile)),
+    runSession({ trace, ...options, limit, daemon: true, ephemeral: true }, (root) =>
+      runProfile(root, profile),
+    ),
   );
   if (logFormat === 'json') printJson({ acknowledged, lost });
   else print(`writes: ${acknowledged} acknowledged, ${lost} lost`);
