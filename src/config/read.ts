@@ -44,7 +44,10 @@ export function parseSource(text: string, name: string): Source {
   const at = (offset = 0): string => `${name}:${Math.max(1, lineCounter.linePos(offset).line)}`;
   const all = parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' });
   const [mistake] = [...all].flatMap(({ errors }) => errors);
-  if (mistake) throw new InputError(`${at(mistake.pos[0])}: not valid YAML or JSON: ${mistake.message}`);
+  if (mistake) {
+    const hint = text.includes('\u00a0') ? '. The file has non-breaking spaces: make them plain ones' : '';
+    throw new InputError(`${at(mistake.pos[0])}: not valid YAML or JSON: ${mistake.message}${hint}`);
+  }
   const [document, second] = [...all].filter(
     ({ contents }) => !isScalar(contents) || contents.value !== null,
   );
@@ -93,7 +96,8 @@ function readText(file: string): string {
     throw new InputError(`cannot read ${file}: ${reason}`);
   }
   if (/[\0\ufffd]/.test(text)) throw new InputError(`${file} is not UTF-8 text. Save it as UTF-8`);
-  return text;
+  // YAML counts a lone carriage return as a line break, and the library does not.
+  return text.replace(/\r(?!\n)/g, '\n');
 }
 
 function tooLarge(name: string): InputError {

@@ -13,6 +13,7 @@ t.test('a file reads the same however it was saved', async (t) => {
   const files = {
     plain: 'items:\n  - size: 2\n',
     windows: '\ufeffitems:\r\n\r\n  - size: "2"\r\n',
+    mac: '# a comment\ritems:\r  - size: 2\r',
     marked: '---\n# a comment\nitems: [{ <<: &base { size: 2 } }]\n---\n',
     json: '{\n\t"items": [{"size": 2}]\n}',
   };
@@ -32,6 +33,7 @@ t.test('an error has the line and the key', async (t) => {
     ['items: []\nitems: []\n', /^f.yml:2: not valid YAML or JSON: Map keys must be unique/],
     ['items:\n\t- size: 2\n', /^f.yml:2: .*Tabs/],
     ['items: []\n---\nitems: []\n', /^f.yml:2: expected one YAML document/],
+    ['items:\u00a0a\nb: 1\n', /non-breaking spaces/],
     ['# nothing\n', 'f.yml:1: the file is empty'],
   ])
     t.throws(() => parse(text), { name: 'InputError', message });
