@@ -90,6 +90,14 @@ await t.test('the first run installs a cluster that a conductor can drive', asyn
   t.same((await play()).map(Boolean), [true, true]);
   const nodes = await loadCluster(file);
   t.equal(await metafaults.during(nodes.on('all', 'my_chaos.pause'), paused)(), 2);
+  t.match(
+    await first.inside([
+      'sh',
+      '-c',
+      'GREMLINS_STATE_DIR=/var/lib/gremlins gremlins report /var/lib/gremlins/traces/* --out /run/page.html && cat /run/page.html',
+    ]),
+    /pause/,
+  );
   t.equal(await first.inside(['systemctl', 'is-enabled', 'gremlins@node']), 'enabled');
   const secrets = [
     `${first.root}/var/lib/gremlins/token`,
