@@ -41,7 +41,7 @@ export async function disrupt(file: string, options: DisruptOptions, trailing?: 
 
   for (const warning of spec.warnings) openLog({ format: options.logFormat, timed: false }).warn(warning);
   if (options.dryRun || spec.dryRun) return dryRun(options, async (root) => [await survey(root, fault)]);
-  return runSession({ ...options, daemon: !command && duration === undefined }, (root) => {
+  return runSession({ ...options, trailing, daemon: !command && duration === undefined }, (root) => {
     printHits(root, alterations, options.logFormat);
     return command ? holdAround(root, fault, command) : root.run(fault);
   });

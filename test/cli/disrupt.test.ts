@@ -137,7 +137,7 @@ await t.test('a mistake gets its place and its cause, and the server is unchange
     ],
     [
       yaml('endpoint: /shop.Shop/odrer, error: ABORTED'),
-      1,
+      2,
       /no endpoint \/shop.Shop\/odrer. Did you mean \/shop.Shop\/order/,
     ],
     [
@@ -226,7 +226,7 @@ await t.test('against a listener with only the base protocol', async (t) => {
   ]) {
     const result = await gremlins(disrupt([{ ...failing[0], ...more }], { port: 5100 }));
     t.match(result, {
-      exitCode: 1,
+      exitCode: 2,
       stderr: `would ignore ${more.override ? 'an override' : Object.keys(more)[0]}`,
     });
   }

@@ -145,7 +145,11 @@ export async function call(client, path, { count = 3, text, metadata = {}, ...op
 export async function disrupt(port, endpoints, { seed = 1, lease = 60, id = `${Math.random()}` } = {}) {
   const send = async (path, value) => decodeJson(await controlCall(port, path, encodeJson(value)));
   await send(CONTROL.hold, { id, seed, lease, endpoints: endpointsSchema().parse(endpoints) });
-  return async () => (await send(CONTROL.release, { id })).hits;
+  const renewal = setInterval(() => send(CONTROL.renew, { id }).catch(() => {}), 10_000).unref();
+  return async () => {
+    clearInterval(renewal);
+    return (await send(CONTROL.release, { id })).hits;
+  };
 }
 
 export function controlCall(port, path, request, { token = TOKEN, host = '127.0.0.1' } = {}) {
