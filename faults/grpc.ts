@@ -19,7 +19,7 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   survivesReboot: true,
   prepare: async (given, ctx) => (await injector()).prepare(given, ctx),
   apply: async (state, ctx) => (await injector()).apply(state, ctx),
-  verify: async (state) => (await injector()).verify(state),
+  verify: async (state, ctx) => (await injector()).verify(state, ctx),
   watch: async (state, ctx) => (await injector()).watch(state, ctx),
   revert: async (state, ctx) => (await injector()).revert(state, ctx),
 };

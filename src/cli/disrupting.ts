@@ -36,6 +36,8 @@ export async function disrupt(file: string, options: DisruptOptions, trailing?: 
   const proto = options.proto ?? spec.proto;
   const alterations = fitAll(spec.alterations, proto ? protoCatalog(proto) : NO_CATALOG);
   const command = trailing && foreground(trailing);
+  // Loading it later would hold up the lease's first renewal on a busy machine.
+  if (command) await import('execa');
   const { endpoints, tls } = spec;
   const fault = grpc({ host, port, endpoints, proto, tls, duration: duration ?? UNTIL_STOPPED });
 

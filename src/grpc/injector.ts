@@ -7,7 +7,7 @@ import type { Measures } from '../core/events.ts';
 import { showAddress } from '../intercept/address.ts';
 import { toBaseSpec } from './base-spec.ts';
 import { fitAll, NO_CATALOG } from './catalog.ts';
-import { callOnce, controlClient, type Listener } from './client.ts';
+import { type ControlClient, callOnce, controlClient, type Listener } from './client.ts';
 import { endpointsOf, labelsOf, measureHits } from './hits.ts';
 import { CONTROL, credentialOf } from './protocol.ts';
 import { protoCatalog } from './protos.ts';
@@ -62,6 +62,9 @@ const REFUSALS: StatusName[] = [
   'FAILED_PRECONDITION',
 ];
 
+/** The connection that verified a lease also renews it, as making another would use up some of its time. */
+const renewers = new WeakMap<LeasedSpec, ControlClient>();
+
 export async function prepare(parameters: Parameters, ctx: PrepareContext): Promise<Plan<State>> {
   const { host = 'localhost', port, duration, proto } = parameters;
   const catalog = proto ? protoCatalog(proto) : NO_CATALOG;
@@ -107,13 +110,17 @@ export async function apply({ listener, spec, base }: State, ctx: Context): Prom
 }
 
 /** The base protocol has no way to read back but a second `Disrupt`, on which some listeners deadlock. */
-export async function verify({ listener, spec, base }: State): Promise<void> {
+export async function verify({ listener, spec, base }: State, { signal }: Context): Promise<void> {
   if (base) return;
-  const reply = await callOnce(listener, CONTROL.renew, encodeJson({ id: spec.id }), PATIENCE).catch(
-    (error) => {
+  signal.throwIfAborted();
+  const client = controlClient(listener);
+  signal.addEventListener('abort', client.close, { once: true });
+  renewers.set(spec, client);
+  const reply = await client
+    .call(CONTROL.renew, encodeJson({ id: spec.id }), PATIENCE, signal)
+    .catch((error) => {
       throw explained(listener.address, error);
-    },
-  );
+    });
   if (!(decodeJson(reply) as Standing).held) {
     throw new Error(
       `${listener.address} took the disruption but does not hold it. Behind a load balancer, address one server`,
@@ -123,8 +130,7 @@ export async function verify({ listener, spec, base }: State): Promise<void> {
 
 export async function watch({ listener, spec, base }: State, { signal }: Context): Promise<void> {
   if (base) return systemClock.sleep(Infinity, signal);
-  const client = controlClient(listener);
-  signal.addEventListener('abort', client.close, { once: true });
+  const client = renewers.get(spec) as ControlClient;
   for (let heard = systemClock.now(); ; ) {
     await systemClock.sleep(RENEWAL, signal);
     const reply = await client
