@@ -3,7 +3,7 @@ import { isIPv6 } from 'node:net';
 import { duration } from '../core/duration.ts';
 import { messageOf } from '../core/errors.ts';
 import { hasCapability, inUserNamespace } from './self.ts';
-import { requireTool, runTool } from './tools.ts';
+import { requireTool, runTool, twice } from './tools.ts';
 
 export type Family = 4 | 6;
 export type Hook = 'INPUT' | 'OUTPUT';
@@ -115,19 +115,27 @@ export async function verifyFirewall(firewall: Firewall): Promise<void> {
 /** Removes whatever of the effect's chains is there, and returns how many packets they stopped. */
 export async function revertFirewall(firewall: Firewall): Promise<{ packets: number }> {
   requirePrivilege();
-  let packets = 0;
-  await everyFamily(firewall, async ({ save, restore }) => {
-    const { chains, rules } = await readOwn(firewall, save);
-    if (chains.length === 0) return;
-    for (const { count, text } of rules) if (/ -j (DROP|REJECT)\b/.test(text)) packets += count;
-    const entries = rules.filter(({ text }) => !text.startsWith('GREMLINS-')).map(({ text }) => `-D ${text}`);
-    await commit(firewall, restore, [
-      ...entries,
-      ...chains.map((name) => `-F ${name}`),
-      ...chains.map((name) => `-X ${name}`),
-    ]);
-  });
-  return { packets };
+  const stopped = new Map<Family, number>();
+  await everyFamily(firewall, ({ family, save, restore }) =>
+    twice(async () => {
+      const { chains, rules } = await readOwn(firewall, save);
+      if (chains.length === 0) return;
+      const drops = rules.filter(({ text }) => / -j (DROP|REJECT)\b/.test(text));
+      stopped.set(
+        family,
+        drops.reduce((sum, { count }) => sum + count, 0),
+      );
+      const entries = rules
+        .filter(({ text }) => !text.startsWith('GREMLINS-'))
+        .map(({ text }) => `-D ${text}`);
+      await commit(firewall, restore, [
+        ...entries,
+        ...chains.map((name) => `-F ${name}`),
+        ...chains.map((name) => `-X ${name}`),
+      ]);
+    }),
+  );
+  return { packets: (stopped.get(4) ?? 0) + (stopped.get(6) ?? 0) };
 }
 
 export function requirePrivilege(): void {

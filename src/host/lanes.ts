@@ -12,7 +12,7 @@ import { devicesOf, hookOf, LAST_STAGE, type Lane, nftScript } from './nft-rules
 import { startRelay, stopRelays, watchRelays } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
-import { requireTool, runTool } from './tools.ts';
+import { requireTool, runTool, twice } from './tools.ts';
 import { ownAddresses, requireSockets, selectTraffic } from './traffic.ts';
 
 /** What happens to the packets. */
@@ -142,7 +142,11 @@ export function watch(_state: State, ctx: Context): Promise<void> {
   return watchRelays(ctx.id);
 }
 
-export async function revert({ table, lanes, settings, drain }: State, ctx: Context): Promise<Measures> {
+export function revert(state: State, ctx: Context): Promise<Measures> {
+  return twice(() => dismantle(state, ctx));
+}
+
+async function dismantle({ table, lanes, settings, drain }: State, ctx: Context): Promise<Measures> {
   requirePrivilege();
   const found = ctx.notes.diverting ? await readTable(table) : undefined;
   if (found && drain > 0) {

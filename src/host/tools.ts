@@ -97,6 +97,14 @@ export async function endHelpers(effect: string): Promise<void> {
   await poll(() => !helpers.some(isAlive), 2);
 }
 
+/**
+ * For an undo that looks and then removes. An owner that stalled may wake and remove the same thing in
+ * between, and a second look then finds it gone.
+ */
+export function twice<Result>(undo: () => Promise<Result>): Promise<Result> {
+  return undo().catch(undo);
+}
+
 function isProgram(file: string): boolean {
   try {
     accessSync(file, constants.X_OK);

@@ -5,6 +5,7 @@
 //   isRestored()          whether all is as it was; asked until it is so
 //   instant               true for a fault with no duration
 //   permanent             true for damage that stays, with reset() to mend it between laws
+//   racing                true for a fault that a stalled owner can go on undoing after a healer has taken it
 // A fault that no namespace can contain exports `guest`, the test that runs it in a virtual machine.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
@@ -42,7 +43,7 @@ for (const [name, { definition }] of builtins()) {
 
     freshState();
     const { effect, parameters: schema } = definition;
-    const { parameters, isApplied, isRestored, instant, permanent, reset } = await setUp(t);
+    const { parameters, isApplied, isRestored, instant, permanent, racing, reset } = await setUp(t);
     const call = (duration) => [
       '-f',
       `faults.${name}.fromParameters(${JSON.stringify(parameters(duration))})`,
@@ -73,6 +74,14 @@ for (const [name, { definition }] of builtins()) {
     else await restored('revert restores');
     await effect.revert(stored, ctx);
     await restored('revert is safe twice');
+
+    if (racing) {
+      const again = context();
+      const plan = await effect.prepare(schema.parse(parameters(60)), again);
+      await effect.apply(plan.state, again);
+      await Promise.all([effect.revert(plan.state, again), effect.revert(plan.state, again)]);
+      await restored('a healer and a stalled owner may revert at once');
+    }
 
     if (!instant && !permanent) {
       const { running } = await hold(t, call(600));

@@ -84,6 +84,8 @@ await t.test('without root a limit is refused', async (t) => {
 });
 
 await t.test('after 100 short faults no helper and no zombie remains', async (t) => {
+  // Starved for seconds, gremlins would be taken for hung.
+  favour(t, cgroups);
   const module = writeModule(`export async function hundred() {
     const kinds = [
       ...Array(6).fill(faults.burnCpu({ percent: 5, cores: 1, duration: 0.01 })),

@@ -7,6 +7,7 @@ export default async function setUp(t) {
   const cgroups = procFile(pid, 'cgroup');
   return {
     parameters: (duration) => ({ targets: [target], duration }),
+    racing: true,
     isApplied: async () => !(await reaches(1, addressOf(0), port, 0.3)),
     isRestored: async () =>
       (await firewallRules()).length === 0 &&

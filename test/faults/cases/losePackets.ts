@@ -7,6 +7,7 @@ export default async function setUp(t) {
   const before = await networkState();
   return {
     parameters: (duration) => ({ percent: 100, peers: addressOf(1), direction: 'out', duration }),
+    racing: true,
     isApplied: async () => (await volley(addressOf(1), port, { count: 10, wait: 0.2 })).lost === 10,
     isRestored: async () =>
       (await networkState()) === before && (await volley(addressOf(1), port, { count: 10 })).lost === 0,
