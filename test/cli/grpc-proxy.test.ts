@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import grpc from '@grpc/grpc-js';
@@ -53,7 +54,7 @@ await t.test('an unmodified etcd behind the proxy', async (t) => {
   await etcdctl('put', 'k', 'before');
   const endpoints = [
     { endpoint: RANGE, error: 'PERMISSION_DENIED' },
-    { endpoint: '/etcdserverpb.Watch/Watch', error: 'DATA_LOSS', afterMessages: 2 },
+    { endpoint: '/etcdserverpb.Watch/Watch', error: 'DATA_LOSS', afterMessages: 2, delay: '1h' },
   ];
   const { running } = await hold(t, ['disrupt', specFile({ grpc: { port, endpoints } })]);
   t.match(await etcdctl('get', 'k'), {
@@ -61,12 +62,15 @@ await t.test('an unmodified etcd behind the proxy', async (t) => {
     stderr: /code = PermissionDenied desc = gremlins injected/,
   });
   // The first message says that the watch exists, and the second is its first event.
-  t.match(await etcdctl('watch', 'k', '--rev=1'), {
+  // etcdctl may drop an event that arrives together with an error, so the error waits for the reset.
+  const broken = etcdctl('watch', 'k', '--rev=1');
+  await once(broken.stdout, 'data');
+  running.kill('SIGTERM');
+  t.match(await broken, {
     failed: true,
     stdout: 'PUT\nk\nbefore',
     stderr: /code = DataLoss desc = gremlins injected/,
   });
-  running.kill('SIGTERM');
   t.match(JSON.parse((await running).stdout).faults.grpc.measures, {
     calls: 2,
     [`${RANGE} PERMISSION_DENIED`]: 1,
