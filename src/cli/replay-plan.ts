@@ -101,7 +101,8 @@ function describeLoss({ start, inside, heldAt }: Recorded): string {
   if (heldAt !== undefined) return `cannot repeat ${start.name}, which acted on a proxy's traffic`;
   const cure = start.export ? 'Give its module with -m' : 'Export it from a module to make it repeatable';
   const rest = inside.length > 0 ? ', only the faults that it ran' : '';
-  return `cannot repeat your function ${start.export ?? start.name}${rest}. ${cure}`;
+  const name = start.export ?? (start.name === 'function' ? 'without a name' : start.name);
+  return `cannot repeat your function ${name}${rest}. ${cure}`;
 }
 
 /** A seal vouches for `./script` in one folder only, so the current one is never the fallback. */
