@@ -9,8 +9,9 @@ import { requirePrivilege } from './firewall.ts';
 import { chooseLanes, listLinks } from './links.ts';
 import type { Narrowing } from './narrowing.ts';
 import { devicesOf, hookOf, LAST_STAGE, type Lane, nftScript } from './nft-rules.ts';
-import { startRelay, stopRelays, watchRelays } from './relay.ts';
+import { requireTap, startRelay, stopRelays, watchRelays } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
+import { inUserNamespace } from './self.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
 import { requireTool, runTool, twice } from './tools.ts';
 import { ownAddresses, requireSockets, selectTraffic } from './traffic.ts';
@@ -82,6 +83,12 @@ export async function prepare(
     }),
   };
   const onLoopback = queued && lanes.some(({ device }) => device === 'lo');
+  // nftables may not rewrite a frame there.
+  if (onLoopback && inUserNamespace())
+    throw new Error(
+      'in a user namespace loopback can have no queue. Name the peers, or run gremlins with sudo',
+    );
+  if (relay) requireTap();
   return {
     state: {
       table,

@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { accessSync, constants } from 'node:fs';
 import { join } from 'node:path';
 import { PACKAGE_ROOT } from '../package.ts';
 import type { RelayOrder } from './relay-main.ts';
@@ -13,6 +14,16 @@ export function hasNetem(): Promise<boolean> {
     () => true,
     () => false,
   );
+}
+
+export function requireTap(): void {
+  try {
+    accessSync('/dev/net/tun', constants.R_OK | constants.W_OK);
+  } catch {
+    throw new Error(
+      'a delay needs netem or /dev/net/tun, and neither can be used here. Try: sudo modprobe sch_netem',
+    );
+  }
 }
 
 /** Makes a TAP device that gives each frame back after a delay. The device goes when its relay does. */
