@@ -1,7 +1,7 @@
 export { burnCpu } from './burn-cpu.ts';
 export { command } from './command.ts';
 export { corruptFile } from './corrupt-file.ts';
-export * from './cut-peers.ts';
+export { cutPeers } from './cut-peers.ts';
 export { delayPackets } from './delay-packets.ts';
 export {
   dropPacketsToDaemons,
@@ -12,7 +12,7 @@ export { failDns } from './fail-dns.ts';
 export { failNetwork, failNetwork as fail_network } from './fail-network.ts';
 export { fillDisk } from './fill-disk.ts';
 export { freezeDisk } from './freeze-disk.ts';
-export * from './grpc.ts';
+export { grpc } from './grpc.ts';
 export { isolateDaemons } from './isolate-daemons.ts';
 export { killDaemons, killDaemons as kill_daemons } from './kill-daemons.ts';
 export { limitBandwidth } from './limit-bandwidth.ts';

@@ -4,6 +4,7 @@ import { hash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { build } from 'esbuild';
+import { lazyIndex } from './lazy-index.js';
 
 const BUNDLED = ['commander', 'execa', 'pure-rand', 'zod'];
 
@@ -29,6 +30,7 @@ const main = await build({
   entryPoints: ['src/bundle.ts'],
   outfile: 'dist/bundle.cjs',
   format: 'cjs',
+  plugins: [lazyIndex(['src/index.ts', 'faults/index.ts', 'src/metafaults.ts', 'src/triggers/index.ts'])],
   // A cached script cannot call `import()`, so those become `require`.
   supported: { 'dynamic-import': false },
   define: { 'import.meta.dirname': '__dirname' },

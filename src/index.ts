@@ -1,15 +1,20 @@
-import { runBareFaultsWith } from './core/fault.ts';
-import { runBare } from './run/bare.ts';
+import './run/bare.ts';
 
 export * as faults from '../faults/index.ts';
-export * from './cluster/index.ts';
+export type { NodeChoice } from './cluster/choice.ts';
+export { type Cluster, type ClusterOptions, cluster, loadCluster } from './cluster/conductor.ts';
+export type { Partition } from './cluster/shapes.ts';
+export * as partitions from './cluster/shapes.ts';
 export { and, not, or } from './core/conditions.ts';
 export type { Condition, Context, Fault, Profile, Trigger } from './core/context.ts';
 export type { Duration } from './core/duration.ts';
-export * from './explore/index.ts';
+export { type ExploreConfig, type ExploreOptions, type ExploreResult, explore } from './explore/index.ts';
+export type { Choice, Scheduler } from './explore/schedulers.ts';
 export type { Target } from './host/target.ts';
-export * from './intercept/index.ts';
+export type { Message } from './intercept/message.ts';
+export * as messages from './intercept/messages.ts';
+export type { TcpConnection } from './intercept/tcp/connection.ts';
+export * as tcp from './intercept/tcp/index.ts';
+export type { Translator } from './intercept/translator.ts';
 export * as metafaults from './metafaults.ts';
 export * as triggers from './triggers/index.ts';
-
-runBareFaultsWith(runBare);

@@ -1,4 +1,4 @@
-export * from './cluster/at-most.ts';
+export { atMost } from './cluster/at-most.ts';
 export { during } from './core/during.ts';
 export {
   all,
@@ -9,4 +9,4 @@ export {
   sequence,
   when,
 } from './core/metafaults.ts';
-export * from './verdict/when-healthy.ts';
+export { whenHealthy } from './verdict/when-healthy.ts';

@@ -179,7 +179,8 @@
       vars:
         ansible_become: false
       ansible.builtin.command:
-        argv: [node, "{{ playbook_dir }}/../../bin/gremlins.js", status, --cluster, "{{ secrets }}/cluster.yaml"]
+        argv:
+          [node, "{{ playbook_dir }}/../../bin/gremlins.js", status, --cluster, "{{ secrets }}/cluster.yaml"]
       register: status
       changed_when: false
       until: status.rc == 0

@@ -9,7 +9,6 @@ import * as api from '../index.ts';
 import { builtinProfiles, isModulePath, loadModule, type Module } from './modules.ts';
 
 const LIBRARY: Record<string, unknown> = api;
-const MAKERS = new Set<unknown>([...Object.values(api.metafaults), ...Object.values(api.triggers)]);
 
 export function resolveFault(expression: string, modules: readonly Module[]): Fault {
   // A module is no fault, so where it exports its own name, that export is meant.
@@ -21,7 +20,7 @@ export function resolveFault(expression: string, modules: readonly Module[]): Fa
   if (typeof value !== 'function') throw refuse(`expected a fault, which is a function, got ${show(value)}`);
   if ('definition' in value)
     throw refuse(`this makes a fault, and needs its arguments: ${usage((value as Factory).definition)}`);
-  if (MAKERS.has(value)) throw refuse('this makes a fault or a trigger, and needs its arguments');
+  if (isMaker(value)) throw refuse('this makes a fault or a trigger, and needs its arguments');
   return value as Fault;
 }
 
@@ -59,8 +58,7 @@ export async function resolveProfile(expression: string, modules: Module[]): Pro
   }
   const triggers: unknown[] = Array.isArray(value) ? value : [value];
   const wrong = triggers.findIndex(
-    (each) =>
-      typeof each !== 'function' || MAKERS.has(each) || (blueprintOf(each as Fault) && !isTrigger(each)),
+    (each) => typeof each !== 'function' || isMaker(each) || (blueprintOf(each as Fault) && !isTrigger(each)),
   );
   if (triggers.length > 0 && wrong < 0) return triggers as Profile;
   const given =
@@ -68,6 +66,12 @@ export async function resolveProfile(expression: string, modules: Module[]): Pro
   throw new InputError(
     `-p ${expression}: expected a list of triggers, such as [triggers.Periodic(45, fault)], got ${given}`,
   );
+}
+
+/** Such as `triggers.Periodic` itself. */
+function isMaker(value: unknown): boolean {
+  if (blueprintOf(value as Fault)) return false;
+  return [api.metafaults, api.triggers].some((makers) => Object.values<unknown>(makers).includes(value));
 }
 
 function isOfUnloadedProfile(expression: string): boolean {
@@ -95,8 +99,8 @@ function lookUp(name: string, modules: readonly Module[]): unknown {
   const module = modules.find((each) => each.name === name);
   const library = Object.hasOwn(LIBRARY, name) ? LIBRARY[name] : undefined;
   // A user's own faults.ts shares its name with the library's `faults`.
-  if (module || typeof library === 'object')
-    return guard(name, { ...(library as object), ...module?.exports });
+  if (module) return guard(name, { ...(library as object), ...module.exports });
+  if (typeof library === 'object') return guard(name, library as Record<string, unknown>);
   const owners = modules.filter(({ exports }) => Object.hasOwn(exports, name));
   if (owners.length > 1)
     throw new Error(

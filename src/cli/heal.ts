@@ -10,7 +10,7 @@ import {
   SYSTEM_FOLDER,
   stateFolderPath,
 } from '../healing/state-folder.ts';
-import { builtinEffects } from '../run/builtins.ts';
+import { builtinEffect } from '../run/builtins.ts';
 import { describeMeasures } from '../run/log.ts';
 import { openLog, print } from './output.ts';
 
@@ -80,7 +80,7 @@ async function healHere(which: 'orphans' | 'all'): Promise<boolean> {
   // An undo that has begun is finished, whatever happens to the terminal.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => log.warn('still healing'));
   const { healed, failed } = folder
-    ? await heal(folder, { which, effects: builtinEffects(), log })
+    ? await heal(folder, { which, effectOf: builtinEffect, log })
     : { healed: [], failed: [] };
   print(...healed.map(({ summary, measures }) => `healed: ${summary}${describeMeasures(measures)}`));
   for (const { problem } of failed) log.error(`not healed: ${problem}`);

@@ -9,7 +9,7 @@ import { effectsInForce } from '../healing/status.ts';
 import { resolveHost } from '../host/addresses.ts';
 import { plainAddress } from '../host/sockets.ts';
 import { VERSION } from '../package.ts';
-import { builtinEffects } from '../run/builtins.ts';
+import { builtinEffect } from '../run/builtins.ts';
 import type { NodeStatus } from './protocol.ts';
 import type { Requests } from './requests.ts';
 
@@ -30,7 +30,7 @@ export function nodeStatus({ runtime }: Scope, requests: Requests): NodeStatus {
 /** As `gremlins heal`, but this daemon only ends its faults, and stays to be asked again. */
 export async function healNode({ runtime, log }: Scope, requests: Requests): Promise<Healing> {
   const [healing] = await Promise.all([
-    heal(runtime.journal.folder, { which: 'all', keepOwnRuns: true, effects: builtinEffects(), log }),
+    heal(runtime.journal.folder, { which: 'all', keepOwnRuns: true, effectOf: builtinEffect, log }),
     requests.cancelAll('the node was healed'),
     endFired(runtime),
   ]);

@@ -4,8 +4,6 @@ import type { RuleInput } from '../intercept/rules.ts';
 import type { GeneratorName } from './generators.ts';
 import type { Scheduler } from './schedulers.ts';
 
-export type { Choice, Scheduler } from './schedulers.ts';
-
 type Command = readonly (string | number)[];
 
 /** What a config file holds. From TypeScript, faults, preconditions and the scheduler may be functions. */

@@ -28,8 +28,8 @@ export interface Healing {
 }
 
 export interface HealOptions {
-  /** The built-in effects by kind. Healing loads no other code. */
-  effects: ReadonlyMap<string, Effect>;
+  /** Finds a built-in effect. Healing loads no other code. */
+  effectOf(kind: string): Effect | undefined;
   log: Logger;
   /** `orphans` takes what has a dead or overdue owner. `all` also stops every live run, and waits for them. */
   which: 'orphans' | 'all';
@@ -44,7 +44,7 @@ export function isOrphan({ holder, progress }: Entry): boolean {
 }
 
 export async function heal(folder: string, options: HealOptions): Promise<Healing> {
-  const { which, effects } = options;
+  const { which, effectOf } = options;
   const result: Healing = { healed: [], failed: [] };
   const began = systemClock.now();
   const taken = new Map<string, Promise<void>>();
@@ -76,7 +76,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
       .sort((a, b) => b.change.startedAt.localeCompare(a.change.startedAt))) {
       // Lasting changes, such as users' commands, may rest on each other and go newest first. The rest go
       // at once, so that a slow restart does not keep a cut in place.
-      const ordered = effects.get(entry.kind)?.survivesReboot;
+      const ordered = effectOf(entry.kind)?.survivesReboot;
       if (ordered) inTurn = inTurn.then(() => take(entry));
       taken.set(entry.id, ordered ? inTurn : take(entry));
     }
@@ -92,7 +92,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   if (which === 'all')
     for (const [id, summary] of awaited) if (!taken.has(id)) result.healed.push({ id, summary });
   for (const entry of unreadable)
-    if (!discardIfMoot(entry, effects))
+    if (!discardIfMoot(entry, effectOf))
       result.failed.push({ id: entry.id, problem: describeUnreadable(entry) });
   return result;
 }
@@ -104,9 +104,9 @@ export function describeUnreadable({ file, id, problem }: Unreadable): string {
 async function healEntry(
   folder: string,
   found: Entry,
-  { effects, log, noRetries }: HealOptions,
+  { effectOf, log, noRetries }: HealOptions,
 ): Promise<Measures | undefined> {
-  const effect = effects.get(found.kind);
+  const effect = effectOf(found.kind);
   if (!effect)
     throw new Error(
       `this gremlins does not know the effect "${found.kind}". Heal with the version that made it`,
@@ -139,8 +139,8 @@ async function healEntry(
 }
 
 /** Entries for changes that a reboot ends are not flushed, so a crash may tear them, harmlessly. */
-function discardIfMoot(entry: Unreadable, effects: HealOptions['effects']): boolean {
-  const effect = effects.get(entry.kind);
+function discardIfMoot(entry: Unreadable, effectOf: HealOptions['effectOf']): boolean {
+  const effect = effectOf(entry.kind);
   const moot = effect !== undefined && !effect.survivesReboot && !isFromThisBoot(entry.holder);
   if (moot) removeEntry(entry);
   return moot;

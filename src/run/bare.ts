@@ -1,4 +1,5 @@
 import type { Fault } from '../core/context.ts';
+import { runBareFaultsWith } from '../core/fault.ts';
 import { validate, wholeNumber } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
 import { narrate, textLine, writeLog } from './log.ts';
@@ -19,3 +20,5 @@ export async function runBare(fault: Fault): Promise<unknown> {
   if (run.stoppedBy) throw new Error('the fault was ended early by `gremlins heal`');
   return result;
 }
+
+runBareFaultsWith(runBare);

@@ -6,7 +6,7 @@ import { Scope } from '../core/scope.ts';
 import { isHalted, type Registration, registerRun } from '../healing/control.ts';
 import { newId, RunJournal } from '../healing/journal.ts';
 import { heal } from '../healing/recovery.ts';
-import { builtinEffects } from './builtins.ts';
+import { builtinEffect } from './builtins.ts';
 
 export function chooseSeed(): number {
   return Math.floor(Math.random() * 2 ** 32);
@@ -83,7 +83,7 @@ export class Run implements Runtime {
     const { healed, failed } = await heal(this.journal.folder, {
       which: 'orphans',
       noRetries: true,
-      effects: builtinEffects(),
+      effectOf: builtinEffect,
       log,
     });
     for (const { summary } of healed) log.warn(`healed what an earlier run left: ${summary}`);
