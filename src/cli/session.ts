@@ -20,8 +20,6 @@ import { type Log, type LogFormat, openLog } from './output.ts';
 import { SIGNALS, statusFor, takeSignals, untilSignalled } from './signals.ts';
 import { printSummary } from './summary.ts';
 
-export { SIGNALS };
-
 /** The options of every command that injects, as commander gives them. */
 export interface SessionOptions {
   seed?: string;
