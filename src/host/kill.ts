@@ -2,12 +2,15 @@ import { constants } from 'node:os';
 import { poll } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import type { Effect, EffectContext } from '../core/effect.ts';
+import { SkipError } from '../core/errors.ts';
 import { parsed } from '../core/validate.ts';
 import { type Daemon, describeDaemons, describeWay, hasGone } from './daemon.ts';
-import { findTargets, hitOf, labelsOf } from './find.ts';
+import { findTargets, hitOf, labelsOf, type Match } from './find.ts';
+import { namesOf } from './names.ts';
 import { isAlive, sendSignal, ticksSinceBoot } from './proc.ts';
 import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
 import { settleStops } from './stops.ts';
+import { successors } from './successors.ts';
 import { holdUnitDown, releaseUnit, showUnit } from './systemd.ts';
 import type { Selector } from './target.ts';
 
@@ -57,6 +60,7 @@ export function killEffect<Parameters>(
       const { targets, ...order } = toOrder(parameters);
       const matches = await findTargets(targets, ctx);
       for (const member of matches.flatMap(({ members }) => members)) sendSignal(member, 0);
+      refuseRestarting(matches, ctx);
       const permanent = order.restartAfter === undefined;
       const daemons = await describeDaemons(matches, !permanent, away(ctx));
       return {
@@ -137,6 +141,23 @@ async function awaitExits(
       await poll(() => hasGone(daemon), 10, abort);
     }),
   );
+}
+
+/** The fault that has just started it is waiting for it to come up, and would take its death for a failed undo. */
+function refuseRestarting(matches: Match[], ctx: Pick<EffectContext, 'others'>): void {
+  for (const { state, notes } of ctx.others<State, Notes>('kill')) {
+    for (const daemon of state.daemons) {
+      const launcher = notes.launched?.[daemon.leader.pid];
+      if (launcher?.failed || (!launcher && daemon.way.by !== 'unit')) continue;
+      const [starting] = successors(
+        daemon,
+        matches.filter(({ leader }) => namesOf(leader).includes(daemon.name)),
+        notes.signalledAt ?? Infinity,
+        launcher,
+      );
+      if (starting) throw new SkipError(`${starting.label} is still coming back from another fault`);
+    }
+  }
 }
 
 /** Whether a kill has this daemon in hand, and so decides when it comes back. */

@@ -3,6 +3,8 @@ import type { Outcome, RunEvent } from '../core/events.ts';
 /** A week's run must not grow with its faults, so only the latest targets are named. */
 const LABELS_KEPT = 5;
 const NAMES_KEPT = 1000;
+/** Measures that do not add up, of which the latest is kept. */
+const LEVELS = ['available', 'bytes', 'load', 'percent'];
 
 export interface Count {
   /** Those that took hold, or for a user's own function, returned. */
@@ -37,7 +39,7 @@ export class Tally {
     } else if (open && event.type === 'reverted') {
       const { measures } = this.#countOf(open.name);
       for (const [name, value] of Object.entries(event.measures ?? {}))
-        measures[name] = (measures[name] ?? 0) + value;
+        measures[name] = (LEVELS.includes(name) ? 0 : (measures[name] ?? 0)) + value;
     } else if (open && event.type === 'end') {
       this.#open.delete(event.path);
       if (!event.inner)

@@ -363,3 +363,22 @@ await t.test('a paused process that survives its signal stays paused', async (t)
   t.equal((await gremlins(kill({ ...target, grace: 0.1 }, 'SIGTERM', 0))).exitCode, 1);
   t.ok(await until('it is stopped', () => stateOf(pid) === 'T'));
 });
+
+await t.test('a daemon that is still coming back from one kill is skipped by another', async (t) => {
+  const gate = join(scratch(), 'gate');
+  writeFileSync(gate, '');
+  const code = `const wait = () => require('fs').existsSync('${gate}') ? require('net').createServer((s) => s.pipe(s).on('error', () => {})).listen(7803) : setTimeout(wait, 20); wait()`;
+  const pid = start(t, [process.execPath, '-e', code, 'gated']);
+  await reaches(0, '127.0.0.1', 7803);
+  rmSync(gate);
+  const first = gremlins(kill({ pid }, 9, 0));
+  const again = await until('it is launched', () =>
+    pidsMatching(/^\S*node -e .* gated$/).find((each) => each !== pid),
+  );
+  t.match(await gremlins(kill({ pid: again }, 9, 0)), {
+    exitCode: 1,
+    stderr: /skipped: .* still coming back/,
+  });
+  writeFileSync(gate, '');
+  t.equal((await first).exitCode, 0);
+});

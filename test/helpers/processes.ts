@@ -94,3 +94,8 @@ export async function startServer(
 }
 
 export const fixture = (name) => join(ROOT, 'test/fixtures', name);
+
+/** JVMs keep a file named after their pid, which would clash with those of another lab. */
+export function isolateJvms() {
+  return run(['mount', '--mkdir', '-t', 'tmpfs', '-o', 'mode=755', 'private', '/tmp/hsperfdata_root']);
+}

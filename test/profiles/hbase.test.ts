@@ -4,11 +4,11 @@ import t from 'tap';
 import { fault, gremlins, hold, readTrace } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
 import { reaches } from '../helpers/network.ts';
-import { isRunning, isStopped, pidsMatching, run, start } from '../helpers/processes.ts';
+import { isolateJvms, isRunning, isStopped, pidsMatching, run, start } from '../helpers/processes.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab();
-await run(['mount', '-t', 'tmpfs', 'private', '/tmp']);
+await isolateJvms();
 
 // Real JVMs under HBase's and Hadoop's class names, which echo on the port that they are given.
 const home = scratch();

@@ -4,11 +4,11 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import t from 'tap';
 import { enterLab, scratch } from '../helpers/lab.ts';
-import { run, start } from '../helpers/processes.ts';
+import { isolateJvms, start } from '../helpers/processes.ts';
 import { exercise } from './exercise.ts';
 
 enterLab();
-await run(['mount', '-t', 'tmpfs', 'private', '/tmp']);
+await isolateJvms();
 const folder = scratch();
 writeFileSync(join(folder, 'zoo.cfg'), `dataDir=${folder}\nclientPort=2181\nadmin.enableServer=false\n`);
 const main = 'org.apache.zookeeper.server.quorum.QuorumPeerMain';
