@@ -24,5 +24,8 @@ export const burnCpu = defineFault({
   name: 'burnCpu',
   summary: 'Keep cores busy, with stress-ng.',
   parameters,
-  effect: lazyEffect({ kind: 'burn-cpu', namespaces: ['pid'] }, () => import('../src/host/cpu-hog.ts')),
+  effect: lazyEffect(
+    { kind: 'burn-cpu', namespaces: ['pid'] },
+    () => import('../src/host/resources/cpu-hog.ts'),
+  ),
 });

@@ -4,12 +4,12 @@ import { defineFault } from '../src/core/define.ts';
 import { duration, period } from '../src/core/duration.ts';
 import type { Effect } from '../src/core/effect.ts';
 import { argumentArray, options } from '../src/core/validate.ts';
-import { awaitSuccess, endSession, runToEnd } from '../src/host/command.ts';
-import { type Launch, type Launched, launch, showCommand } from '../src/host/launch.ts';
-import { launchAs } from '../src/host/launch-plan.ts';
 import { type Identity, isAlive } from '../src/host/proc.ts';
+import { awaitSuccess, endSession, runToEnd } from '../src/host/processes/command.ts';
+import { type Launch, type Launched, launch, showCommand } from '../src/host/processes/launch.ts';
+import { launchAs } from '../src/host/processes/launch-plan.ts';
+import { userSchema } from '../src/host/processes/target.ts';
 import { bootId } from '../src/host/self.ts';
-import { userSchema } from '../src/host/target.ts';
 
 interface State {
   run: Launch;

@@ -17,7 +17,7 @@ export const corruptFile = defineFault({
   summary: 'Change bytes of a file, and leave it so. `gremlins restore` puts them back.',
   parameters,
   effect: ordering(
-    lazyEffect({ kind: 'corrupt-file', namespaces: [] }, () => import('../src/host/damage.ts')),
+    lazyEffect({ kind: 'corrupt-file', namespaces: [] }, () => import('../src/host/disks/damage.ts')),
     (given: z.output<typeof parameters>) => ({ ...given, how: 'corrupt' as const }),
   ),
 });

@@ -4,7 +4,7 @@ import { defineFault } from '../src/core/define.ts';
 import type { Effect } from '../src/core/effect.ts';
 import { InputError } from '../src/core/errors.ts';
 import { options } from '../src/core/validate.ts';
-import { directionSchema, peersSchema, resolvePeers } from '../src/host/addresses.ts';
+import { directionSchema, peersSchema, resolvePeers } from '../src/host/network/addresses.ts';
 import {
   applyFirewall,
   cutDuration,
@@ -16,8 +16,8 @@ import {
   type Rule,
   revertFirewall,
   verifyFirewall,
-} from '../src/host/firewall.ts';
-import { lifelines, neighbourDiscoveryRules, spareRules, sshPorts } from '../src/host/ssh.ts';
+} from '../src/host/network/firewall.ts';
+import { lifelines, neighbourDiscoveryRules, spareRules, sshPorts } from '../src/host/network/ssh.ts';
 
 const DIRECTIONS = {
   both: { hooks: ['INPUT', 'OUTPUT'], words: 'to and from' },

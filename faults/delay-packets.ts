@@ -3,7 +3,7 @@ import { defineFault } from '../src/core/define.ts';
 import { delay, formatDuration } from '../src/core/duration.ts';
 import { options } from '../src/core/validate.ts';
 import { ordering } from '../src/host/lazy-effect.ts';
-import { narrowing, shaping } from '../src/host/narrowing.ts';
+import { narrowing, shaping } from '../src/host/network/narrowing.ts';
 import { percentSchema } from '../src/host/quantities.ts';
 
 const parameters = options({
@@ -35,7 +35,7 @@ export const delayPackets = defineFault({
         verb: `delay packets by ${by}${extras.length > 0 ? ` (${extras.join(', ')})` : ''}`,
         wait: delay + jitter,
       };
-      const { hasNetem } = await import('../src/host/relay.ts');
+      const { hasNetem } = await import('../src/host/network/relay.ts');
       if (await hasNetem()) {
         const [mean, spread] = [delay, jitter].map((seconds) => Math.round(seconds * 1e6));
         // Its default queue of 1,000 packets would turn delay into loss. With a rate, jitter does not reorder.

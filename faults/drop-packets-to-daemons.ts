@@ -4,7 +4,6 @@ import type { Duration } from '../src/core/duration.ts';
 import type { Effect } from '../src/core/effect.ts';
 import { SkipError } from '../src/core/errors.ts';
 import { options } from '../src/core/validate.ts';
-import { findTargets, hitOf } from '../src/host/find.ts';
 import {
   applyFirewall,
   cutDuration,
@@ -16,11 +15,12 @@ import {
   requirePrivilege,
   revertFirewall,
   verifyFirewall,
-} from '../src/host/firewall.ts';
+} from '../src/host/network/firewall.ts';
+import { type Listener, listenersBeside, listenersOf, portsOf } from '../src/host/network/sockets.ts';
+import { lifelines, spareRules } from '../src/host/network/ssh.ts';
+import { findTargets, hitOf } from '../src/host/processes/find.ts';
+import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 import { isContained } from '../src/host/self.ts';
-import { type Listener, listenersBeside, listenersOf, portsOf } from '../src/host/sockets.ts';
-import { lifelines, spareRules } from '../src/host/ssh.ts';
-import { type Targets, targetsSchema } from '../src/host/target.ts';
 
 const EVERYWHERE = ['0.0.0.0', '::'];
 const parameters = options({ targets: targetsSchema, duration: cutDuration });

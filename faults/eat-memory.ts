@@ -13,5 +13,8 @@ export const eatMemory = defineFault({
   name: 'eatMemory',
   summary: "Take memory and keep it, in a process that is the kernel's first choice to kill.",
   parameters,
-  effect: lazyEffect({ kind: 'eat-memory', namespaces: ['pid'] }, () => import('../src/host/memory-hog.ts')),
+  effect: lazyEffect(
+    { kind: 'eat-memory', namespaces: ['pid'] },
+    () => import('../src/host/resources/memory-hog.ts'),
+  ),
 });

@@ -4,10 +4,7 @@ import { defineFault } from '../src/core/define.ts';
 import type { Duration } from '../src/core/duration.ts';
 import type { Effect, EffectContext } from '../src/core/effect.ts';
 import { options, validate } from '../src/core/validate.ts';
-import { hostSchema, resolveHost } from '../src/host/addresses.ts';
-import { runToEnd } from '../src/host/command.ts';
-import { type Daemon, describeDaemons, describeWay } from '../src/host/daemon.ts';
-import { findTargets } from '../src/host/find.ts';
+import { hostSchema, resolveHost } from '../src/host/network/addresses.ts';
 import {
   applyFirewall,
   cutDuration,
@@ -18,21 +15,24 @@ import {
   type Rule,
   revertFirewall,
   verifyFirewall,
-} from '../src/host/firewall.ts';
-import { away, isBeingKilled } from '../src/host/kill.ts';
-import { type Launch, showCommand } from '../src/host/launch.ts';
-import { launchAs } from '../src/host/launch-plan.ts';
-import { NO_OUTPUT } from '../src/host/output-file.ts';
-import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
-import { type RevivalNotes, revive } from '../src/host/revive.ts';
+} from '../src/host/network/firewall.ts';
 import {
   lifelines,
   neighbourDiscoveryRules,
   operatorSession,
   spareRules,
   sshPorts,
-} from '../src/host/ssh.ts';
-import { isBareStart, startOrTargetSchema, type Target } from '../src/host/target.ts';
+} from '../src/host/network/ssh.ts';
+import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
+import { runToEnd } from '../src/host/processes/command.ts';
+import { type Daemon, describeDaemons, describeWay } from '../src/host/processes/daemon.ts';
+import { findTargets } from '../src/host/processes/find.ts';
+import { away, isBeingKilled } from '../src/host/processes/kill.ts';
+import { type Launch, showCommand } from '../src/host/processes/launch.ts';
+import { launchAs } from '../src/host/processes/launch-plan.ts';
+import { NO_OUTPUT } from '../src/host/processes/output-file.ts';
+import { type RevivalNotes, revive } from '../src/host/processes/revive.ts';
+import { isBareStart, startOrTargetSchema, type Target } from '../src/host/processes/target.ts';
 
 interface State {
   firewall: Firewall;

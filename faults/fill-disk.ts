@@ -17,6 +17,6 @@ export const fillDisk = defineFault({
   parameters,
   effect: lazyEffect(
     { kind: 'fill-disk', namespaces: [], survivesReboot: true },
-    () => import('../src/host/fill.ts'),
+    () => import('../src/host/disks/fill.ts'),
   ),
 });

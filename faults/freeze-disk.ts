@@ -16,7 +16,7 @@ export const freezeDisk = defineFault({
   summary: 'Make every write to a file system wait.',
   parameters,
   effect: ordering(
-    lazyEffect({ kind: 'freeze-disk', namespaces: [] }, () => import('../src/host/freeze.ts')),
+    lazyEffect({ kind: 'freeze-disk', namespaces: [] }, () => import('../src/host/disks/freeze.ts')),
     (given: z.output<typeof parameters>) => ({ ...given, stateFolder: stateFolderPath() }),
   ),
 });

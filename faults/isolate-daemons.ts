@@ -2,8 +2,8 @@ import type * as z from 'zod';
 import { defineFault } from '../src/core/define.ts';
 import { options } from '../src/core/validate.ts';
 import { ordering } from '../src/host/lazy-effect.ts';
-import { filtering, narrowing } from '../src/host/narrowing.ts';
-import { targetsSchema } from '../src/host/target.ts';
+import { filtering, narrowing } from '../src/host/network/narrowing.ts';
+import { targetsSchema } from '../src/host/processes/target.ts';
 
 const { targets: _optional, ...others } = narrowing;
 const parameters = options({ targets: targetsSchema, ...others });

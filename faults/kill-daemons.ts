@@ -1,8 +1,8 @@
 import { defineFault } from '../src/core/define.ts';
 import { type Duration, duration } from '../src/core/duration.ts';
 import { options } from '../src/core/validate.ts';
-import { type KillOrder, killEffect, signalSchema } from '../src/host/kill.ts';
-import { type Targets, targetsSchema } from '../src/host/target.ts';
+import { type KillOrder, killEffect, signalSchema } from '../src/host/processes/kill.ts';
+import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 
 export const killDaemons = defineFault({
   name: 'killDaemons',

@@ -2,7 +2,7 @@ import type * as z from 'zod';
 import { defineFault } from '../src/core/define.ts';
 import { options } from '../src/core/validate.ts';
 import { ordering } from '../src/host/lazy-effect.ts';
-import { narrowing, shaping } from '../src/host/narrowing.ts';
+import { narrowing, shaping } from '../src/host/network/narrowing.ts';
 import { formatBits, rateSchema } from '../src/host/quantities.ts';
 
 /** In seconds of traffic at the rate: what may pass at once, and what waits before packets are lost. */

@@ -4,10 +4,16 @@ import { defineFault } from '../src/core/define.ts';
 import { type Duration, duration } from '../src/core/duration.ts';
 import type { Effect } from '../src/core/effect.ts';
 import { options } from '../src/core/validate.ts';
-import { findTargets, hitOf, labelsOf } from '../src/host/find.ts';
 import { type Identity, identityOf, isAlive, sendSignal } from '../src/host/proc.ts';
-import { isStopped, type Pause, type PauseNotes, settleStops, stoppedByOthers } from '../src/host/stops.ts';
-import { type Targets, targetsSchema } from '../src/host/target.ts';
+import { findTargets, hitOf, labelsOf } from '../src/host/processes/find.ts';
+import {
+  isStopped,
+  type Pause,
+  type PauseNotes,
+  settleStops,
+  stoppedByOthers,
+} from '../src/host/processes/stops.ts';
+import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 
 const parameters = options({
   targets: targetsSchema,

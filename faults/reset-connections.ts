@@ -2,7 +2,7 @@ import type * as z from 'zod';
 import { defineFault } from '../src/core/define.ts';
 import { options } from '../src/core/validate.ts';
 import { ordering } from '../src/host/lazy-effect.ts';
-import { filtering, narrowing } from '../src/host/narrowing.ts';
+import { filtering, narrowing } from '../src/host/network/narrowing.ts';
 
 const parameters = options({ ...narrowing });
 

@@ -1,8 +1,8 @@
 import { constants } from 'node:os';
 import { defineFault } from '../src/core/define.ts';
 import { options } from '../src/core/validate.ts';
-import { killEffect } from '../src/host/kill.ts';
-import { type Selector, type Targets, targetsSchema } from '../src/host/target.ts';
+import { killEffect } from '../src/host/processes/kill.ts';
+import { type Selector, type Targets, targetsSchema } from '../src/host/processes/target.ts';
 
 export const restartDaemons = defineFault({
   name: 'restartDaemons',

@@ -2,8 +2,8 @@ import { defineFault } from '../src/core/define.ts';
 import { duration } from '../src/core/duration.ts';
 import { options } from '../src/core/validate.ts';
 import { lazyEffect } from '../src/host/lazy-effect.ts';
+import { targetsSchema } from '../src/host/processes/target.ts';
 import { percentUpTo } from '../src/host/quantities.ts';
-import { targetsSchema } from '../src/host/target.ts';
 
 const parameters = options({
   targets: targetsSchema,
@@ -17,5 +17,8 @@ export const throttleCpu = defineFault({
   name: 'throttleCpu',
   summary: "Cap the processes' CPU time, in a cgroup.",
   parameters,
-  effect: lazyEffect({ kind: 'throttle-cpu', namespaces: ['pid'] }, () => import('../src/host/cpu-limit.ts')),
+  effect: lazyEffect(
+    { kind: 'throttle-cpu', namespaces: ['pid'] },
+    () => import('../src/host/resources/cpu-limit.ts'),
+  ),
 });

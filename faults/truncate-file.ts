@@ -16,7 +16,7 @@ export const truncateFile = defineFault({
   summary: 'Cut the end off a file, and leave it so. `gremlins restore` puts it back.',
   parameters,
   effect: ordering(
-    lazyEffect({ kind: 'truncate-file', namespaces: [] }, () => import('../src/host/damage.ts')),
+    lazyEffect({ kind: 'truncate-file', namespaces: [] }, () => import('../src/host/disks/damage.ts')),
     (given: z.output<typeof parameters>) => ({ ...given, how: 'truncate' as const }),
   ),
 });

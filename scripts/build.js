@@ -56,7 +56,7 @@ const apart = await build({
   entryPoints: {
     grpc: 'src/grpc/index.ts',
     'demo-store': 'src/demo/store.ts',
-    relay: 'src/host/relay-main.ts',
+    relay: 'src/host/network/relay-main.ts',
   },
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',

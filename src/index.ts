@@ -10,7 +10,7 @@ export type { Condition, Context, Fault, Profile, Trigger } from './core/context
 export type { Duration } from './core/duration.ts';
 export { type ExploreConfig, type ExploreOptions, type ExploreResult, explore } from './explore/index.ts';
 export type { Choice, Scheduler } from './explore/schedulers.ts';
-export type { Target } from './host/target.ts';
+export type { Target } from './host/processes/target.ts';
 export type { Message } from './intercept/message.ts';
 export * as messages from './intercept/messages.ts';
 export type { TcpConnection } from './intercept/tcp/connection.ts';

@@ -4,7 +4,7 @@ import type { RunEvent } from '../core/events.ts';
 import { validate } from '../core/validate.ts';
 import type { ExploreResult } from '../explore/index.ts';
 import { search } from '../explore/search.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { seedSchema } from '../run/bare.ts';
 import type { ExploreCommandOptions } from './explore.ts';
 import { type LogFormat, openLog, print, printJson, table } from './output.ts';

@@ -1,10 +1,10 @@
 import { aborted } from '../core/clock.ts';
 import type { Context } from '../core/context.ts';
 import { InputError } from '../core/errors.ts';
-import { endProcesses } from '../host/command.ts';
-import { ProcessTable } from '../host/find.ts';
-import { showCommand } from '../host/launch.ts';
 import { isAlive, readProcess } from '../host/proc.ts';
+import { endProcesses } from '../host/processes/command.ts';
+import { ProcessTable } from '../host/processes/find.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { findProgram } from '../host/tools.ts';
 
 /** Checks the command after `--` now, and returns what runs it on the user's terminal and fails if it fails. */

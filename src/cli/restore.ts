@@ -23,7 +23,7 @@ export function declareRestore(program: Command): void {
 
 async function restore(which: string[], { all, forget }: Options): Promise<void> {
   const { forgetOriginal, listOriginals } = await import('../healing/originals.ts');
-  const { restoreOriginal } = await import('../host/restore.ts');
+  const { restoreOriginal } = await import('../host/disks/restore.ts');
   const folder = existingStateFolder() ?? stateFolderPath();
   const saved = await listOriginals(folder);
   if (which.length === 0 && forget && !all) throw new InputError('--forget needs a file, an id or --all');

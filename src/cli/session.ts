@@ -5,7 +5,7 @@ import type { RunEvent } from '../core/events.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
 import { validate } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { seedSchema } from '../run/bare.ts';
 import { writeLog } from '../run/log.ts';
 import { chooseSeed, Run } from '../run/run.ts';

@@ -3,7 +3,7 @@ import { systemClock } from '../core/clock.ts';
 import { period } from '../core/duration.ts';
 import { UndoError } from '../core/errors.ts';
 import { validate, wholeNumber } from '../core/validate.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { checkOutput, saveFile } from '../trace/save.ts';
 import { type Shrinking, type Shrunk, shrink } from '../trace/shrink.ts';
 import { openLog, print, printJson } from './output.ts';

@@ -4,7 +4,7 @@ import type { BuiltinFault } from '../core/define.ts';
 import { type Duration, duration, formatDuration, period } from '../core/duration.ts';
 import { faultSchema, makeFault } from '../core/fault.ts';
 import { options as optionsOf, validate, wholeNumber } from '../core/validate.ts';
-import { oneOrMore } from '../host/addresses.ts';
+import { oneOrMore } from '../host/network/addresses.ts';
 import { fileSchema, urlSchema } from './nodes.ts';
 
 export interface AtMostOptions {

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import * as z from 'zod';
 import { period } from '../core/duration.ts';
 import { options, parsed } from '../core/validate.ts';
-import { hostSchema } from '../host/addresses.ts';
+import { hostSchema } from '../host/network/addresses.ts';
 
 export const MOST_NODES = 250;
 export const QUOTAS = ['one', 'minority', 'majority', 'all'] as const;

@@ -1,6 +1,6 @@
 import { execa } from 'execa';
 import { messageOf } from '../core/errors.ts';
-import { iptablesProgram } from '../host/firewall.ts';
+import { iptablesProgram } from '../host/network/firewall.ts';
 import { hasCapability } from '../host/self.ts';
 import { requireTool, runTool } from '../host/tools.ts';
 

@@ -1,5 +1,5 @@
 import type { RunEvent } from '../core/events.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { type Action, actionSchema, actsOnMessage, type NodeName } from '../intercept/actions.ts';
 import { asset, type Html, html, renderPage } from '../trace/page.ts';
 import type { Recording } from './recording.ts';

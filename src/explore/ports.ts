@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type ListenOptions, type Server } from 'node:net';
 import type { Scope } from '../core/scope.ts';
-import { isEphemeral } from '../host/sockets.ts';
+import { isEphemeral } from '../host/network/sockets.ts';
 
 export const LOOPBACK = '127.0.0.1';
 const LOWEST = 10_000;

@@ -2,10 +2,10 @@ import { spawn } from 'node:child_process';
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { poll } from '../core/clock.ts';
-import { treeOf } from '../host/activity.ts';
-import type { Keeper } from '../host/keeper.ts';
-import { showCommand } from '../host/launch.ts';
 import { type Identity, isAlive, readProcess, sendSignal } from '../host/proc.ts';
+import { treeOf } from '../host/processes/activity.ts';
+import type { Keeper } from '../host/processes/keeper.ts';
+import { showCommand } from '../host/processes/launch.ts';
 
 /** A node, a client or the check, with all that it starts. */
 export interface Child {

@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { InputError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { validate } from '../core/validate.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { actionSchema, nodeSchema } from '../intercept/actions.ts';
 import { misfit } from '../intercept/rules.ts';
 import { isModuleName } from '../intercept/translators/index.ts';

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { setImmediate as turn } from 'node:timers/promises';
 import type { Scope } from '../core/scope.ts';
-import { Activity, unacknowledgedBytes } from '../host/activity.ts';
+import { Activity, unacknowledgedBytes } from '../host/processes/activity.ts';
 import type { Observer } from '../intercept/relay.ts';
 
 /** The wait for nodes that never go quiet shrinks to this many seconds. */

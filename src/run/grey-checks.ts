@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../core/errors.ts';
-import { hierarchyOf } from '../host/enclosure.ts';
-import { iptablesProgram, requirePrivilege } from '../host/firewall.ts';
-import { requireFreezer } from '../host/freeze.ts';
+import { requireFreezer } from '../host/disks/freeze.ts';
+import { iptablesProgram, requirePrivilege } from '../host/network/firewall.ts';
+import { hasNetem } from '../host/network/relay.ts';
 import { requireOwnMachine } from '../host/reboot.ts';
-import { hasNetem } from '../host/relay.ts';
+import { hierarchyOf } from '../host/resources/enclosure.ts';
 import { requireOwnClock } from '../host/skew.ts';
 import { requireTool, runTool } from '../host/tools.ts';
 import type { Check } from './checkup.ts';

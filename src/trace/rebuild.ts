@@ -3,7 +3,7 @@ import { clusterFaultFrom, clusterRisks, isClusterRecord } from '../cluster/reco
 import type { Fault } from '../core/context.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { nameExport } from '../core/fault.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { builtins } from '../run/builtins.ts';
 import { HARMLESS, powersIn } from './claims.ts';
 import type { Recorded } from './recording.ts';

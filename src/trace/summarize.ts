@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
 import type { Events, Measures, Outcome, RunEvent } from '../core/events.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { readEvents, readHeader } from './read.ts';
 import { enclosing } from './recording.ts';
 import type { TraceHeader } from './write.ts';

@@ -1,7 +1,7 @@
 import type { Context } from '../core/context.ts';
 import { randomStream } from '../core/random.ts';
-import { findTargets } from '../host/find.ts';
-import type { Selector } from '../host/target.ts';
+import { findTargets } from '../host/processes/find.ts';
+import type { Selector } from '../host/processes/target.ts';
 
 /** CPU is in percent and memory in bytes. Undefined when there is no reading yet, as at the first look at a CPU. */
 export type Gauge = () => Promise<number | undefined>;

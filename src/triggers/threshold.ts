@@ -6,8 +6,8 @@ import { InputError, messageOf } from '../core/errors.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
 import { options, validate } from '../core/validate.ts';
+import { describeTarget, type Target, targetSchema } from '../host/processes/target.ts';
 import { bytesOf, formatSize, percentUpTo, shareSchema } from '../host/quantities.ts';
-import { describeTarget, type Target, targetSchema } from '../host/target.ts';
 import type { Gauge } from './gauges.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 

@@ -8,7 +8,7 @@ import { InputError } from '../core/errors.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
 import { options as optionsOf, parsed, validate, wholeNumber } from '../core/validate.ts';
-import { hostSchema } from '../host/addresses.ts';
+import { hostSchema } from '../host/network/addresses.ts';
 
 export interface WebServerOptions {
   /** The address to bind; `127.0.0.1` by default, and `::` for all. */

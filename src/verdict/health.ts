@@ -1,7 +1,7 @@
 import type { Context } from '../core/context.ts';
 import { blueprintOf } from '../core/fault.ts';
 import { argumentArray, parsed } from '../core/validate.ts';
-import { showCommand } from '../host/launch.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { findProgram } from '../host/tools.ts';
 
 /**

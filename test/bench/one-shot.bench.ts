@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { randomStream } from '../../src/core/random.ts';
-import { findTargets } from '../../src/host/find.ts';
+import { findTargets } from '../../src/host/processes/find.ts';
 import { fault, GREMLINS, gremlins, writeModule } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
 import { pidsMatching, start } from '../helpers/processes.ts';

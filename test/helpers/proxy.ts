@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { runProfile } from '../../src/core/trigger.ts';
 import { openStateFolder } from '../../src/healing/state-folder.ts';
-import { listenersBeside } from '../../src/host/sockets.ts';
+import { listenersBeside } from '../../src/host/network/sockets.ts';
 import { triggers } from '../../src/index.ts';
 import { Run } from '../../src/run/run.ts';
 import { scratch } from './lab.ts';

@@ -10,8 +10,8 @@ import {
 import { join } from 'node:path';
 import t from 'tap';
 import { randomStream } from '../../src/core/random.ts';
-import { findTargets } from '../../src/host/find.ts';
-import { targetsSchema } from '../../src/host/target.ts';
+import { findTargets } from '../../src/host/processes/find.ts';
+import { targetsSchema } from '../../src/host/processes/target.ts';
 import { fault, gremlins, hold } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
 import {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { connectionTest, patternsFor } from '../../src/host/flows.ts';
+import { connectionTest, patternsFor } from '../../src/host/network/flows.ts';
 
 const addresses = ['10.0.0.1', 'fd00::1', '127.0.0.1'];
 const REMOTES = {

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { validate } from '../../src/core/validate.ts';
-import { mainIn } from '../../src/host/jvm.ts';
-import { signalSchema } from '../../src/host/kill.ts';
+import { parseSockets } from '../../src/host/network/sockets.ts';
 import { parseStat } from '../../src/host/proc.ts';
-import { parseSockets } from '../../src/host/sockets.ts';
-import { targetsSchema } from '../../src/host/target.ts';
+import { mainIn } from '../../src/host/processes/jvm.ts';
+import { signalSchema } from '../../src/host/processes/kill.ts';
+import { targetsSchema } from '../../src/host/processes/target.ts';
 import { printable } from '../../src/run/log.ts';
 
 t.test('a process cannot forge its state or start time through its name', async (t) => {

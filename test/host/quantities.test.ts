@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { peersSchema } from '../../src/host/addresses.ts';
+import { peersSchema } from '../../src/host/network/addresses.ts';
 import { formatSize, percentSchema, rateSchema, shareSchema, sizeSchema } from '../../src/host/quantities.ts';
 import { faults } from '../../src/index.ts';
 

@@ -1,0 +1,143 @@
+import { constants, fstatSync, lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { type FileHandle, open } from 'node:fs/promises';
+import { dirname, resolve } from 'node:path';
+import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import { codeOf, SkipError } from '../../core/errors.ts';
+import { randomStream } from '../../core/random.ts';
+import { type Damage, forgetOriginal, MOST_BYTES, readAt, saveOriginal } from '../../healing/originals.ts';
+import { stateFolderPath } from '../../healing/state-folder.ts';
+import { ownUser } from '../self.ts';
+import { existingPath, mountOf } from './mounts.ts';
+
+interface Order {
+  how: Damage['how'];
+  path: string;
+  bytes?: number;
+  offset?: number;
+}
+
+interface State extends Damage {
+  seed: number;
+  folder: string;
+}
+
+interface Notes {
+  begun: boolean;
+}
+
+type Context = EffectContext<State, Notes>;
+
+/** A seeded truncation takes at most a page, as a torn last write does. */
+const PAGE = 4096;
+/** Their files look regular, but are the kernel's controls. */
+const CONTROLS = /^(proc|sysfs|cgroup2?|debugfs|tracefs|securityfs|configfs|efivarfs|pstore|bpf)$/;
+
+export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): Promise<Plan<State>> {
+  const { how } = order;
+  const file = existingPath(order.path);
+  const stats = lstatSync(file);
+  if (lstatSync(order.path).isSymbolicLink())
+    throw new Error(`${order.path} is a symbolic link, not a regular file. If you mean ${file}, name that`);
+  if (!stats.isFile() || CONTROLS.test(mountOf(file).type))
+    throw new Error(`${order.path} is not a regular file`);
+  refuseStrangersLinks(resolve(order.path), stats);
+  await (await openSame({ file, inode: String(stats.ino) }, constants.O_RDWR)).close();
+  const { size } = stats;
+  if (size === 0) throw new SkipError(`${order.path} is empty, so there is nothing to damage`);
+
+  const length = order.bytes ?? (how === 'corrupt' ? 1 : ctx.random.integer(1, Math.min(size, PAGE)));
+  if (length + (order.offset ?? 0) > size)
+    throw new Error(
+      `${order.path} has ${size} bytes, too few for ${length}${order.offset ? ` from offset ${order.offset}` : ''}`,
+    );
+  if (length > MOST_BYTES)
+    throw new Error(`bytes: expected at most ${MOST_BYTES}, as they are saved, got ${length}`);
+  const offset = how === 'truncate' ? size - length : (order.offset ?? ctx.random.integer(0, size - length));
+  const amount = `${length} byte${length > 1 ? 's' : ''}`;
+  return {
+    state: {
+      how,
+      file,
+      inode: String(stats.ino),
+      offset,
+      length,
+      seed: ctx.random.integer(0, 2 ** 31),
+      folder: stateFolderPath(),
+    },
+    summary:
+      how === 'corrupt'
+        ? `corrupt ${amount} of ${file} at offset ${offset}`
+        : `cut the last ${amount} off ${file}`,
+    hits: [{ label: file }],
+    details: ['save them first, for: gremlins restore'],
+    duration: 0,
+    permanent: true,
+    exclusive: [`the file ${file}`],
+  };
+}
+
+export async function apply({ seed, folder, ...planned }: State, ctx: Context): Promise<void> {
+  const handle = await openSame(planned, constants.O_RDWR);
+  try {
+    // A log may have grown since the plan, and all that is cut must be saved.
+    const { size } = await handle.stat();
+    const damage =
+      planned.how === 'truncate' ? { ...planned, offset: Math.max(0, size - planned.length) } : planned;
+    const original = await readAt(handle, damage.offset, damage.length);
+    if (original.length < damage.length) throw new Error(`${damage.file} shrank before it was damaged`);
+    const random = randomStream(seed, 'corrupt');
+    const mask = Array.from({ length: 251 }, () => random.integer(1, 255));
+    const damaged =
+      damage.how === 'corrupt' ? original.map((byte, at) => byte ^ (mask[at % 251] as number)) : undefined;
+    await saveOriginal(folder, ctx.id, damage, original, damaged);
+    ctx.note({ begun: true });
+    if (damaged) await handle.write(damaged, 0, damaged.length, damage.offset);
+    else await handle.truncate(damage.offset);
+    await handle.sync();
+    if ((await readAt(handle, damage.offset, damage.length)).equals(original))
+      throw new Error(`${damage.file} was as before when read back`);
+  } finally {
+    await handle.close();
+  }
+}
+
+/** `apply` has read the damage back, while it had the file open. */
+export function verify({ file }: State, ctx: Context): void {
+  ctx.log.info(`to put ${file} back: gremlins restore ${ctx.id}`);
+}
+
+/** The damage stays. Only a copy of bytes that were never touched is cleared away. */
+export async function revert({ folder }: State, ctx: Context): Promise<undefined> {
+  if (!ctx.notes.begun) await forgetOriginal(folder, ctx.id);
+}
+
+/** Opens the very file that was chosen, and no link or other file that has taken its name. */
+export async function openSame(
+  { file, inode }: Pick<Damage, 'file' | 'inode'>,
+  flags: number,
+): Promise<FileHandle> {
+  const handle = await open(file, flags | constants.O_NOFOLLOW | constants.O_NONBLOCK).catch(
+    (error: unknown) => {
+      const cure = codeOf(error) === 'EACCES' ? '. Run gremlins as its owner, or with sudo' : '';
+      throw new Error(`cannot open ${file} for writing (${codeOf(error)})${cure}`);
+    },
+  );
+  const stats = fstatSync(handle.fd);
+  if (stats.isFile() && String(stats.ino) === inode && readlinkSync(`/proc/self/fd/${handle.fd}`) === file)
+    return handle;
+  await handle.close();
+  throw new Error(`${file} has been replaced by another file`);
+}
+
+/** Or a daemon's user could point a folder of its own at /etc, and have root damage a file there. */
+function refuseStrangersLinks(path: string, file: Stats): void {
+  if (path === '/') return;
+  refuseStrangersLinks(dirname(path), file);
+  const link = lstatSync(path);
+  if (!link.isSymbolicLink()) return;
+  if (![0, ownUser(), file.uid].includes(link.uid))
+    throw new Error(
+      `${path} is a link of user ${link.uid} that leads to another user's file. Name the real path`,
+    );
+  refuseStrangersLinks(resolve(existingPath(dirname(path)), readlinkSync(path)), file);
+}

@@ -1,0 +1,84 @@
+import { existsSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { EffectContext, Plan } from '../../core/effect.ts';
+import { messageOf } from '../../core/errors.ts';
+import { hasCapability, inUserNamespace } from '../self.ts';
+import { requireTool, runTool } from '../tools.ts';
+import { existingPath, type Mount, mountOf, notMounted } from './mounts.ts';
+
+interface Notes {
+  /** Whether a freeze that stands is this effect's. */
+  ours: boolean;
+}
+
+type Context = EffectContext<Mount, Notes>;
+
+const UNFREEZABLE = /^(tmpfs|ramfs|devtmpfs|overlay|proc|sysfs|cgroup2?|nfs4?|cifs|squashfs|vfat|fuse.*)$/;
+
+export function prepare(order: { path: string; duration: number; stateFolder: string }): Plan<Mount> {
+  const mount = mountOf(existingPath(order.path));
+  const refuse = (what: string, cure: string): Error =>
+    new Error(`refusing to freeze ${order.path}: it is on ${what}. ${cure}`);
+  if (mount.device === mountOf('/').device)
+    throw refuse(
+      'the root file system, without which nothing could thaw it',
+      'Give the data a file system of its own',
+    );
+  if (mount.device === mountOf(nearestExisting(order.stateFolder)).device)
+    throw refuse(
+      `the file system with the state folder, ${order.stateFolder}`,
+      'Set GREMLINS_STATE_DIR to another',
+    );
+  if (UNFREEZABLE.test(mount.type))
+    throw refuse(`${mount.type}, which cannot be frozen`, 'Use ext4, XFS or Btrfs');
+  requireFreezer();
+  return {
+    state: mount,
+    summary: `freeze ${mount.point}`,
+    hits: [{ label: mount.point }],
+    details: [`fsfreeze --freeze ${mount.point}`],
+    duration: order.duration,
+    exclusive: [`the freezing of device ${mount.device}`],
+  };
+}
+
+export function requireFreezer(): string {
+  if (!hasCapability('CAP_SYS_ADMIN') || inUserNamespace())
+    throw new Error('freezing a disk needs root (CAP_SYS_ADMIN). Run gremlins with sudo');
+  return requireTool('fsfreeze');
+}
+
+export async function apply(mount: Mount, ctx: Context): Promise<void> {
+  ctx.note({ ours: true });
+  if (await freeze(mount, ctx.id)) return;
+  ctx.note({ ours: false });
+  throw new Error(`${mount.point} is frozen already, and not by gremlins. Is a snapshot being taken?`);
+}
+
+/** The kernel tells that a file system is frozen only by refusing to freeze it again. */
+export async function verify(mount: Mount, ctx: Context): Promise<void> {
+  if (await freeze(mount, ctx.id)) throw new Error(`another program thawed ${mount.point}`);
+}
+
+export async function revert(mount: Mount, ctx: Context): Promise<undefined> {
+  if (!ctx.notes.ours) return;
+  if (mountOf(mount.point).device !== mount.device) throw notMounted(mount);
+  await runTool(['fsfreeze', '--unfreeze', mount.point], { effect: ctx.id }).catch((error: unknown) => {
+    if (!/Invalid argument/.test(messageOf(error))) throw error;
+  });
+}
+
+/** False when it was frozen already. Freezing first writes all that is pending, which can take minutes. */
+function freeze({ point }: Mount, effect: string): Promise<boolean> {
+  return runTool(['fsfreeze', '--freeze', point], { effect, timeout: 600 }).then(
+    () => true,
+    (error: unknown) => {
+      if (!/resource busy/.test(messageOf(error))) throw error;
+      return false;
+    },
+  );
+}
+
+function nearestExisting(path: string): string {
+  return existsSync(path) ? realpathSync(path) : nearestExisting(dirname(path));
+}

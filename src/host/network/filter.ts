@@ -1,0 +1,190 @@
+// Drops or refuses the chosen packets. A target's sockets are known by their ports, and those that it opens
+// later by its cgroup: the kernel does not count an older socket as part of a cgroup that its process joins.
+import { relative } from 'node:path';
+import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import type { Measures } from '../../core/events.ts';
+import { enter, leave, type Place, placeFor, requireInside } from '../resources/enclosure.ts';
+import { requireTool, runTool } from '../tools.ts';
+import { listSockets, type Socket } from './connections.ts';
+import {
+  applyFirewall,
+  describeFirewall,
+  type Firewall,
+  type Hook,
+  planFirewall,
+  type Rule,
+  revertFirewall,
+  verifyFirewall,
+} from './firewall.ts';
+import { connectionTest, endsOf, type Pattern, patternsFor, type Side } from './flows.ts';
+import type { Narrowing } from './narrowing.ts';
+import { neighbourDiscoveryRules } from './ssh.ts';
+import { ownAddresses, selectTraffic, socketsAround, type Traffic } from './traffic.ts';
+
+export interface Treatment {
+  /** The start of the summary, such as `reset connections`. */
+  verb: string;
+  /** `reset` is for TCP alone. `refuse` answers only requests, which are packets to one of the `ports`. */
+  answer: 'drop' | 'reset' | 'refuse';
+}
+
+export interface State extends Pick<Traffic, 'sides' | 'spared' | 'peers'> {
+  answer: Treatment['answer'];
+  ports?: number[];
+  duration: number;
+  places: Place[];
+  firewall: Firewall;
+}
+
+export interface Notes {
+  connections: number;
+}
+
+type Context = EffectContext<State, Notes>;
+
+const HOOKS: Record<Side, Hook> = { in: 'INPUT', out: 'OUTPUT' };
+const RESET = 'REJECT --reject-with tcp-reset';
+
+export async function prepare(
+  order: Narrowing & Treatment,
+  ctx: PrepareContext<State, Notes>,
+): Promise<Plan<State>> {
+  const { verb, answer, ports, duration } = order;
+  if (answer === 'reset') requireTool('ss');
+  const { sides, spared, peers, patterns, matches, label, hits } = await selectTraffic(order, ctx);
+  const places = matches.map((match) => placeFor(match));
+  const plan = { answer, ports, duration, sides, spared, peers, places };
+  const firewall = planFirewall(ctx.id, rulesFor(plan, patterns), duration);
+  return {
+    state: { ...plan, firewall },
+    summary: `${verb} ${label}`,
+    hits,
+    details: [
+      ...places.flatMap(({ label, home, folder }) => (home ? [`move ${label} to ${folder}`] : [])),
+      ...describeFirewall(firewall),
+    ],
+    duration,
+  };
+}
+
+export async function apply(state: State, ctx: Context): Promise<void> {
+  const { places, peers, ports, answer, spared } = state;
+  for (const place of places) enter(place, ctx.id);
+  // The sockets are listed again, or one opened since the plan would be in neither the list nor the cgroup.
+  const pids = places.flatMap(({ members }) => members.map(({ pid }) => pid));
+  const addresses = ownAddresses();
+  const patterns = patternsFor({
+    peers,
+    ports,
+    addresses,
+    sockets: pids.length > 0 ? socketsAround(pids) : undefined,
+  });
+  const firewall = planFirewall(ctx.id, rulesFor(state, patterns), state.duration);
+  await applyFirewall(firewall);
+  await verifyFirewall(firewall);
+  if (answer !== 'reset') return;
+
+  // An idle connection sends nothing that a rule could answer.
+  const among = (list: Pattern[]): ((socket: Socket) => boolean) => {
+    const tests = list.map((pattern) => connectionTest(pattern, addresses));
+    return (socket) => tests.some((test) => test(socket));
+  };
+  const [isChosen, isSpared] = [among(patterns), among([...spared, ...spared.map(fromTheOtherEnd)])];
+  const open = listSockets().filter(
+    (socket) => socket.protocol === 'tcp' && isChosen(socket) && !isSpared(socket),
+  );
+  ctx.note({ connections: await destroy(open, ctx.id) });
+}
+
+export function verify({ places }: State): void {
+  places.forEach(requireInside);
+}
+
+export async function revert({ firewall, places }: State, ctx: Context): Promise<Measures> {
+  const { packets } = await revertFirewall(firewall);
+  for (const place of places) await leave(place, ctx.id);
+  const { connections } = ctx.notes;
+  return connections ? { connections, ...(packets > 0 && { packets }) } : { packets };
+}
+
+function rulesFor(
+  { answer, ports, sides, spared, peers, places }: Omit<State, 'firewall'>,
+  patterns: Pattern[],
+): Rule[] {
+  // On loopback a packet passes both hooks, and one that is spared must pass both.
+  const exempt = [...spared, ...spared.map(fromTheOtherEnd)];
+  const verdicts = (pattern: Pattern, side: Side, more = ''): Rule[] => {
+    if (answer === 'drop') return [ruleFor(pattern, side, 'DROP', more)];
+    if (answer === 'reset')
+      return pattern.protocol === 'udp' ? [] : [ruleFor({ ...pattern, protocol: 'tcp' }, side, RESET, more)];
+    if (!ports?.includes(endsOf(pattern, side).destination.port ?? 0)) return [];
+    return [ruleFor(pattern, side, pattern.protocol === 'tcp' ? RESET : 'REJECT', more)];
+  };
+  // A connection that a process here opens has its far port, also on loopback.
+  const opened = patternsFor({ peers, addresses: ownAddresses() }).flatMap((base): Pattern[] => {
+    const anywhere = { ...base, loopback: peers && base.loopback };
+    if (!ports) return [anywhere];
+    return ports.flatMap((port) =>
+      (['tcp', 'udp'] as const).map((protocol) => ({
+        ...anywhere,
+        protocol,
+        remote: { ...base.remote, port },
+      })),
+    );
+  });
+  const owners = places.map(({ mount, folder }) => `-m cgroup --path ${quoted(relative(mount, folder))}`);
+  if (answer === 'refuse' && places.length === 0) owners.push('');
+  return [
+    ...(answer === 'drop' ? neighbourDiscoveryRules() : []),
+    ...sides.flatMap((side): Rule[] => [
+      ...exempt.map((pattern) => ruleFor(pattern, side, 'RETURN')),
+      // The resets themselves must get through.
+      ...(answer === 'drop'
+        ? []
+        : [{ hook: HOOKS[side], match: '-p tcp --tcp-flags RST RST', verdict: 'RETURN' } as const]),
+      ...patterns.flatMap((pattern) => verdicts(pattern, side)),
+      ...owners.flatMap((owner) => opened.flatMap((pattern) => verdicts(pattern, side, owner))),
+    ]),
+  ];
+}
+
+function fromTheOtherEnd(pattern: Pattern): Pattern {
+  return { ...pattern, loopback: true, local: pattern.remote, remote: pattern.local };
+}
+
+function ruleFor(pattern: Pattern, side: Side, verdict: Rule['verdict'], more = ''): Rule {
+  const { loopback, family, protocol } = pattern;
+  const { source, destination } = endsOf(pattern, side);
+  const parts = [
+    loopback !== undefined && `${loopback ? '' : '! '}-${side[0]} lo`,
+    source.address && `-s ${source.address}`,
+    destination.address && `-d ${destination.address}`,
+    protocol && `-p ${protocol}`,
+    source.port && `--sport ${source.port}`,
+    destination.port && `--dport ${destination.port}`,
+    more,
+  ];
+  return { hook: HOOKS[side], family, match: parts.filter(Boolean).join(' '), verdict };
+}
+
+/** Whoever made a cgroup chose its name. The kernel allows no line break in one. */
+function quoted(path: string): string {
+  return `"${path.replace(/["\\]/g, '\\$&')}"`;
+}
+
+/** Returns how many the kernel ended. One built without INET_DIAG_DESTROY ends none, and leaves it to the rules. */
+async function destroy(connections: Socket[], effect: string): Promise<number> {
+  const at = ({ address, port }: { address: string; port: number }): string =>
+    `${address.includes(':') ? `[${address}]` : address}:${port}`;
+  let ended = 0;
+  for (let first = 0; first < connections.length; first += 200) {
+    const filter = connections
+      .slice(first, first + 200)
+      .map(({ remote, ...local }) => `( src ${at(local)} and dst ${at(remote ?? local)} )`);
+    const output = await runTool(['ss', '--kill', '--tcp', '--numeric', '--no-header', filter.join(' or ')], {
+      effect,
+    });
+    ended += output.split('\n').filter(Boolean).length;
+  }
+  return ended;
+}

@@ -1,0 +1,225 @@
+// Loss, delay and rate limits. The host's own devices and their qdiscs are never changed: an nftables hook
+// diverts the chosen packets through a veth pair of the effect's own, which has the qdisc and hands them back.
+import { existsSync, writeFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import { messageOf } from '../../core/errors.ts';
+import type { Measures } from '../../core/events.ts';
+import { inUserNamespace } from '../self.ts';
+import { requireTool, runTool, twice } from '../tools.ts';
+import { requirePrivilege } from './firewall.ts';
+import { chooseLanes, listLinks } from './links.ts';
+import type { Narrowing } from './narrowing.ts';
+import { devicesOf, hookOf, LAST_STAGE, type Lane, nftScript } from './nft-rules.ts';
+import { requireTap, startRelay, stopRelays, watchRelays } from './relay.ts';
+import type { RelayOrder } from './relay-main.ts';
+import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
+import { ownAddresses, requireSockets, selectTraffic } from './traffic.ts';
+
+/** What happens to the packets. */
+export interface Treatment {
+  /** The start of the summary, such as `lose 30% of packets`. */
+  verb: string;
+  /** A percentage. Without it the packets are queued. */
+  loss?: number;
+  /** tc's words for the queue of a lane with this MTU. */
+  qdisc?(mtu: number): string;
+  relay?: Omit<RelayOrder, 'lifetime'>;
+  /** The longest that a packet waits, in seconds. */
+  wait?: number;
+}
+
+export interface State {
+  table: string;
+  stage: number;
+  lanes: Lane[];
+  scripts: { ip: string[]; tc: string[]; nft: string[] };
+  relay?: RelayOrder;
+  settings: Setting[];
+  drain: number;
+}
+
+export interface Notes extends Returned {
+  diverting: boolean;
+}
+
+type Context = EffectContext<State, Notes>;
+
+const LEASE_MARGIN = 3;
+const LONGEST_DRAIN = 2;
+const RELAY_START = 60;
+/** A diverted packet has lost its route. Without these, IPv4 takes one that returns to loopback for forged. */
+const LOOPBACK_SETTINGS = ['route_localnet', 'accept_local'].map((name) => ({
+  file: `/proc/sys/net/ipv4/conf/lo/${name}`,
+  on: '1',
+  off: '0',
+}));
+
+export async function prepare(
+  { verb, loss, qdisc, relay, wait = 0, ...narrowing }: Narrowing & Treatment,
+  ctx: PrepareContext<State, Notes>,
+): Promise<Plan<State>> {
+  const queued = loss === undefined;
+  for (const tool of ['nft', 'ip', ...(queued ? ['tc'] : []), ...(relay ? ['socat'] : [])]) requireTool(tool);
+  const traffic = await selectTraffic(narrowing, ctx);
+  requireSockets(traffic);
+  const lanes = await chooseLanes(traffic, queued, ctx);
+  const table = `gremlins_${ctx.id}`;
+  const taken = new Set(ctx.others().map(({ state }) => state.stage));
+  let stage = 1 + (Number.parseInt(ctx.id, 36) % LAST_STAGE);
+  while (taken.has(stage)) stage = 1 + (stage % LAST_STAGE);
+
+  const lease = Math.ceil(narrowing.duration) + LEASE_MARGIN;
+  const scripts = {
+    ip: lanes.flatMap((lane) => linkCommands(lane, queued, relay !== undefined)),
+    tc: queued ? lanes.flatMap((lane) => queueCommands(lane, qdisc?.(lane.mtu))) : [],
+    nft: nftScript({
+      ...traffic,
+      table,
+      lanes,
+      lease,
+      addresses: narrowing.targets && ownAddresses(),
+      action: queued ? { stage, relayed: relay !== undefined } : { loss },
+    }),
+  };
+  const onLoopback = queued && lanes.some(({ device }) => device === 'lo');
+  // nftables may not rewrite a frame there.
+  if (onLoopback && inUserNamespace())
+    throw new Error(
+      'in a user namespace loopback can have no queue. Name the peers, or run gremlins with sudo',
+    );
+  if (relay) requireTap();
+  return {
+    state: {
+      table,
+      stage,
+      lanes,
+      scripts,
+      relay: relay && { ...relay, lifetime: lease + RELAY_START },
+      settings: onLoopback ? settingsToBorrow(LOOPBACK_SETTINGS, ctx.others) : [],
+      drain: Math.min(wait, LONGEST_DRAIN),
+    },
+    summary: `${verb} ${traffic.label}`,
+    hits: traffic.hits,
+    details: [
+      ...(relay ? ['this kernel has no netem, so a relay holds the packets'] : []),
+      ...Object.entries(scripts).flatMap(([tool, lines]) => lines.map((line) => `${tool} ${line}`)),
+    ],
+    duration: narrowing.duration,
+  };
+}
+
+export async function apply({ lanes, scripts, relay, settings }: State, ctx: Context): Promise<void> {
+  turnOn(settings);
+  if (relay) {
+    const started = await Promise.allSettled(
+      lanes.map((lane) => startRelay(devicesOf(lane).tap, relay, ctx.id)),
+    );
+    for (const result of started) if (result.status === 'rejected') throw result.reason;
+  }
+  const isUp = (line: string): boolean => line.endsWith(' up');
+  await batch(
+    'ip',
+    scripts.ip.filter((line) => !isUp(line)),
+    ctx.id,
+  );
+  // Before they are up, or they would announce themselves on the real device.
+  for (const name of lanes.flatMap((lane) => Object.values(devicesOf(lane)))) {
+    const file = `/proc/sys/net/ipv6/conf/${name}/disable_ipv6`;
+    if (existsSync(file)) writeFileSync(file, '1');
+  }
+  await batch('ip', scripts.ip.filter(isUp), ctx.id);
+  await batch('tc', scripts.tc, ctx.id);
+  ctx.note({ diverting: true });
+  await batch('nft', scripts.nft, ctx.id).catch((error: unknown) => {
+    throw new Error(
+      `${messageOf(error).split('\n')[0]}. This fault needs Linux 5.16 or later; see: gremlins doctor`,
+    );
+  });
+}
+
+export async function verify({ table, scripts }: State): Promise<void> {
+  const found = await readTable(table);
+  if (found?.leased && found.rules === scripts.nft.filter((line) => line.startsWith('add rule')).length)
+    return;
+  throw new Error('the rules were not there when read back. Is another program rewriting the firewall?');
+}
+
+export function watch(_state: State, ctx: Context): Promise<void> {
+  return watchRelays(ctx.id);
+}
+
+export function revert(state: State, ctx: Context): Promise<Measures> {
+  return twice(() => dismantle(state, ctx));
+}
+
+async function dismantle({ table, lanes, settings, drain }: State, ctx: Context): Promise<Measures> {
+  requirePrivilege();
+  const found = ctx.notes.diverting ? await readTable(table) : undefined;
+  if (found && drain > 0) {
+    // No more packets enter, and those that wait are delivered.
+    await batch('nft', [`flush set netdev ${table} lease`], ctx.id);
+    await setTimeout(drain * 1000);
+  }
+  if (found) await batch('nft', [`delete table netdev ${table}`], ctx.id);
+  await stopRelays(ctx.id);
+  const present = new Set((await listLinks()).map(({ ifname }) => ifname));
+  const entries = lanes.map((lane) => devicesOf(lane).entry).filter((name) => present.has(name));
+  await batch(
+    'ip',
+    entries.map((name) => `link delete ${name}`),
+    ctx.id,
+  );
+  giveBack(settings, ctx);
+  return { packets: found?.packets ?? 0 };
+}
+
+function linkCommands(lane: Lane, queued: boolean, relayed: boolean): string[] {
+  const { entry, exit, tap } = devicesOf(lane);
+  if (!queued) return hookOf(lane) === 'egress' ? [`link add ${entry} type veth peer name ${exit}`] : [];
+  return [
+    `link add ${entry} mtu 65535 type veth peer name ${exit} mtu 65535`,
+    ...(relayed ? [`link set ${tap} txqueuelen 30000`] : []),
+    // With the real device's address, the way out does not take arriving frames for another host's.
+    `link set ${exit} address ${lane.mac}`,
+    ...[entry, exit, ...(relayed ? [tap] : [])].map((name) => `link set ${name} arp off up`),
+  ];
+}
+
+function queueCommands(lane: Lane, qdisc: string | undefined): string[] {
+  const { entry, exit } = devicesOf(lane);
+  return [
+    ...(qdisc ? [`qdisc add dev ${entry} root ${qdisc}`] : []),
+    // Only tc can make a packet arrive again. One that leaves goes back by nftables, as tc's would skip the hooks.
+    ...(hookOf(lane) === 'ingress'
+      ? [
+          `qdisc add dev ${exit} ingress`,
+          `filter add dev ${exit} ingress u32 match u32 0 0 action mirred ingress redirect dev ${lane.device}`,
+        ]
+      : []),
+  ];
+}
+
+async function batch(tool: 'ip' | 'tc' | 'nft', lines: string[], effect: string): Promise<void> {
+  if (lines.length === 0) return;
+  await runTool([tool, tool === 'nft' ? '--file' : '-batch', '-'], {
+    input: `${lines.join('\n')}\n`,
+    effect,
+  });
+}
+
+async function readTable(
+  table: string,
+): Promise<{ packets: number; rules: number; leased: boolean } | undefined> {
+  const text = await runTool(['nft', '--json', 'list', 'table', 'netdev', table]).catch((error: unknown) => {
+    if (!/No such file or directory/.test(messageOf(error))) throw error;
+  });
+  if (!text) return undefined;
+  const items: { counter?: { packets: number }; rule?: object; set?: { elem?: unknown[] } }[] =
+    JSON.parse(text).nftables;
+  return {
+    packets: items.find(({ counter }) => counter)?.counter?.packets ?? 0,
+    rules: items.filter(({ rule }) => rule).length,
+    leased: items.some(({ set }) => set?.elem),
+  };
+}

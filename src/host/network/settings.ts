@@ -1,0 +1,58 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import type { EffectContext } from '../../core/effect.ts';
+import { codeOf } from '../../core/errors.ts';
+
+/** A kernel switch that several effects of one kind may need at once. The last of them turns it off. */
+export interface Setting {
+  file: string;
+  on: string;
+  off: string;
+}
+
+interface Borrower {
+  settings: Setting[];
+}
+
+export interface Returned {
+  released: boolean;
+}
+
+/** Those of the settings that are off, or that are on only because another effect needs them. */
+export function settingsToBorrow(wanted: Setting[], others: () => { state: Borrower }[]): Setting[] {
+  // The journal is read on both sides of the switches, as another effect may begin or end in between.
+  const before = filesOf(others());
+  const off = wanted.filter(
+    ({ file, on }) => !readFileSync(file, 'utf8').split(/\s/).includes(on.replace('+', '')),
+  );
+  const after = filesOf(others());
+  return wanted.filter(
+    (setting) => off.includes(setting) || before.has(setting.file) || after.has(setting.file),
+  );
+}
+
+export function turnOn(settings: Setting[]): void {
+  for (const { file, on } of settings) writeFileSync(file, on);
+}
+
+export function giveBack(settings: Setting[], ctx: EffectContext<Borrower, Returned>): void {
+  if (settings.length === 0) return;
+  ctx.note({ released: true });
+  const needed = (): Set<string> => filesOf(ctx.others().filter(({ notes }) => !notes.released));
+  const before = needed();
+  const free = settings.filter(({ file }) => !before.has(file));
+  for (const { file, off } of free.toReversed()) {
+    try {
+      writeFileSync(file, off);
+    } catch (error) {
+      // Its cgroup has gone, or somebody else has come to rely on it.
+      if (!['ENOENT', 'EBUSY'].includes(codeOf(error) ?? '')) throw error;
+    }
+  }
+  // There is no lock, so look again for an effect that began meanwhile.
+  const after = needed();
+  turnOn(free.filter(({ file }) => after.has(file)));
+}
+
+function filesOf(effects: { state: Borrower }[]): Set<string> {
+  return new Set(effects.flatMap(({ state }) => state.settings.map(({ file }) => file)));
+}

@@ -1,0 +1,107 @@
+import { networkInterfaces } from 'node:os';
+import type { PrepareContext } from '../../core/effect.ts';
+import { SkipError } from '../../core/errors.ts';
+import type { Hit } from '../../core/events.ts';
+import { linkOf } from '../proc.ts';
+import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
+import { resolvePeers } from './addresses.ts';
+import { listSockets, socketsOf } from './connections.ts';
+import { requirePrivilege } from './firewall.ts';
+import { type Choice, controlPattern, type Pattern, patternsFor, type Side } from './flows.ts';
+import type { Narrowing } from './narrowing.ts';
+import { plainAddress, portsOf } from './sockets.ts';
+import { lifelines, sshPorts } from './ssh.ts';
+
+/** The packets that a network fault acts on. */
+export interface Traffic {
+  sides: Side[];
+  patterns: Pattern[];
+  /** These come first, and are left alone. */
+  spared: Pattern[];
+  peers?: string[];
+  matches: Match[];
+  /** Such as `to and from 10.0.0.2 on port 2380`. */
+  label: string;
+  hits: Hit[];
+}
+
+export async function selectTraffic(
+  { peers: names, ports, targets, direction = 'both', spareSsh = true }: Narrowing,
+  ctx: Pick<PrepareContext, 'random' | 'spared'>,
+): Promise<Traffic> {
+  requirePrivilege();
+  const peers = names && (await resolvePeers(names));
+  const matches = targets ? await findTargets(targets, ctx) : [];
+  for (const { label, leader } of matches) {
+    if (linkOf(leader.pid, 'ns/net') === linkOf(process.pid, 'ns/net')) continue;
+    throw new Error(
+      `${label} is in another namespace. Run gremlins there: nsenter --target ${leader.pid} --net gremlins ...`,
+    );
+  }
+  const sockets = targets && socketsAround(matches.flatMap(({ members }) => members.map(({ pid }) => pid)));
+  const patterns = patternsFor({ peers, ports, sockets, addresses: ownAddresses() });
+
+  const ssh = spareSsh ? await sshPorts() : [];
+  const isSsh = ({ local, protocol }: Pattern): boolean =>
+    protocol === 'tcp' && ssh.includes(local.port ?? 0);
+  if (ports?.every((port) => ssh.includes(port)) || (patterns.length > 0 && patterns.every(isSsh)))
+    throw new Error(
+      `this would hit SSH on port ${ssh.join(', ')}, which is spared. To hit it, add spareSsh: false`,
+    );
+  const paths = spareSsh ? lifelines(ctx.spared) : ctx.spared;
+  const spared = [
+    ...ssh.map((port): Pattern => ({ protocol: 'tcp', local: { port }, remote: {} })),
+    ...paths.map((path) => controlPattern({ ...path, peer: plainAddress(path.peer) })),
+  ];
+
+  const whom = [
+    labelsOf(matches),
+    names && `${{ in: 'from', out: 'to', both: 'to and from' }[direction]} ${names.join(', ')}`,
+  ];
+  const label = [
+    names ? '' : { in: 'coming in', out: 'going out', both: 'each way' }[direction],
+    whom[0] && `for ${whom[0]}`,
+    whom[1],
+    ports && `on port ${ports.join(', ')}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+  const listening = ({ members }: Match): number[] =>
+    portsOf(
+      socketsOf(
+        members.map(({ pid }) => pid),
+        sockets?.own ?? [],
+      ).filter(({ remote }) => !remote),
+    );
+  return {
+    sides: direction === 'both' ? ['in', 'out'] : [direction],
+    patterns,
+    spared,
+    peers,
+    matches,
+    label,
+    hits: targets
+      ? matches.map((match) => ({ ...hitOf(match), ports: listening(match) }))
+      : (names ?? ['the network']).map((name) => ({ label: name, ports })),
+  };
+}
+
+/** For a fault that knows a process by its sockets alone. */
+export function requireSockets({ patterns, matches }: Traffic): void {
+  if (patterns.length === 0)
+    throw new SkipError(
+      `${labelsOf(matches)} has no port or connection that fits, so there is nothing to hit`,
+    );
+}
+
+export function socketsAround(pids: number[]): Choice['sockets'] {
+  const all = listSockets();
+  const own = new Set(socketsOf(pids, all));
+  return { own: [...own], others: all.filter((socket) => !own.has(socket)) };
+}
+
+export function ownAddresses(): string[] {
+  return Object.values(networkInterfaces()).flatMap((list = []) =>
+    list.map(({ address }) => plainAddress(address)),
+  );
+}

@@ -1,0 +1,58 @@
+import type { EffectContext } from '../../core/effect.ts';
+import { current, type Identity, sendSignal } from '../proc.ts';
+
+export interface Pause {
+  leaders: Identity[];
+  members: Identity[];
+}
+
+export interface PauseNotes {
+  /** An entry that never got this far may vanish without a revert, so nobody leaves the resuming to it. */
+  holding: boolean;
+}
+
+type Stop = 'SIGSTOP' | 'SIGCONT';
+type Others = Pick<EffectContext, 'others'>;
+
+export function isStopped(identity: Identity): boolean {
+  return current(identity)?.state === 'T';
+}
+
+/** One that is stopped, and not by gremlins. Pauses may begin and end between two looks, so it takes several. */
+export function stoppedByOthers(members: Identity[], ctx: Others): Identity | undefined {
+  let suspects = members;
+  for (let looks = 0; looks < 5 && suspects.length > 0; looks++) {
+    const stopped = suspects.filter(isStopped);
+    const ours = keysOf(stopped.length > 0 ? ctx.others<Pause>('pause') : []);
+    suspects = stopped.filter((member) => !ours.has(keyOf(member)));
+  }
+  return suspects[0];
+}
+
+/**
+ * Leaves each process stopped if a pause holds it, and otherwise running; `last` is what the caller last
+ * sent them. There is no lock, since a holder may itself be stopped. So it looks again after every signal,
+ * for a pause that has begun or ended meanwhile.
+ */
+export function settleStops(members: Identity[], last: Stop, ctx: Others): void {
+  const sent = new Map<Identity, Stop>();
+  for (let changed = true; changed; ) {
+    changed = false;
+    const held = keysOf(ctx.others<Pause, PauseNotes>('pause').filter(({ notes }) => notes.holding));
+    for (const member of members.toReversed()) {
+      const wanted = held.has(keyOf(member)) ? 'SIGSTOP' : 'SIGCONT';
+      if (wanted === (sent.get(member) ?? last)) continue;
+      sendSignal(member, wanted);
+      sent.set(member, wanted);
+      changed = true;
+    }
+  }
+}
+
+function keysOf(pauses: { state: Pause }[]): Set<string> {
+  return new Set(pauses.flatMap(({ state }) => state.members.map(keyOf)));
+}
+
+function keyOf({ pid, start }: Identity): string {
+  return `${pid} ${start}`;
+}

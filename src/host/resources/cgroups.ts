@@ -1,0 +1,48 @@
+import { basename, dirname, join } from 'node:path';
+import { type Identity, readProcFile } from '../proc.ts';
+
+/** A process's place in one mounted cgroup hierarchy. */
+export interface Membership {
+  /** The version 1 controllers, such as `cpu` and `cpuacct`; none for version 2. */
+  controllers: string[];
+  /** Where the hierarchy is mounted. */
+  mount: string;
+  /** The cgroup that it belongs to. */
+  folder: string;
+  /** The cgroup that a fault has moved it to for a while, if one has. */
+  enclosure?: string;
+}
+
+const ENCLOSURE = /^gremlins-\d+-\d+(?:-from-(.+)-cgroup)?$/;
+
+export function cgroupsOf(pid: number): Membership[] {
+  const mounts = [
+    ...readProcFile(process.pid, 'mountinfo').matchAll(
+      /^\S+ \S+ \S+ (\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$/gm,
+    ),
+  ];
+  return [...readProcFile(pid, 'cgroup').matchAll(/^\d+:([^:]*):(.*)$/gm)].flatMap(
+    ([, names = '', path = '']) => {
+      const controllers = names ? names.split(',') : [];
+      const found = mounts.findLast(([, , , type, options = '']) =>
+        names
+          ? type === 'cgroup' && options.split(',').includes(controllers[0] as string)
+          : type === 'cgroup2',
+      );
+      const [, root = '', mount = ''] = found ?? [];
+      // A cgroup outside what is mounted here, as the host's are to a container, has no folder.
+      if (!found || !path.startsWith(root) || path.startsWith('/..')) return [];
+      const actual = `${mount}/${path.slice(root.length)}`.replace(/\/+/g, '/').replace(/\/$/, '');
+      const [enclosed, sibling = ''] = basename(actual).match(ENCLOSURE) ?? [];
+      return enclosed
+        ? [{ controllers, mount, folder: join(dirname(actual), sibling), enclosure: actual }]
+        : [{ controllers, mount, folder: actual }];
+    },
+  );
+}
+
+/** Where a fault puts a process: inside its cgroup or beside it, under a name that tells the way back. */
+export function enclosureFor({ pid, start }: Identity, home: string, beside: boolean): string {
+  const name = `gremlins-${pid}-${start}`;
+  return beside ? join(dirname(home), `${name}-from-${basename(home)}-cgroup`) : join(home, name);
+}

@@ -1,0 +1,135 @@
+// Limits on a target's CPU time or disk traffic, in either version of cgroups.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { systemClock } from '../../core/clock.ts';
+import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import { codeOf } from '../../core/errors.ts';
+import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from '../network/settings.ts';
+import { findTargets, hitOf, labelsOf } from '../processes/find.ts';
+import type { Selector } from '../processes/target.ts';
+import { enter, leave, type Place, placeFor, requireInside, unlessMissing } from './enclosure.ts';
+
+/** A line of a cgroup's file, and the line that takes it back. */
+export interface Limit {
+  file: string;
+  line: string;
+  undo: string;
+}
+
+export interface Order {
+  targets: Selector[];
+  duration: number;
+  summary(labels: string): string;
+  /** Its name in each version. */
+  controller: Record<1 | 2, string>;
+  /** `read` gives a file as it is now, or nothing in a cgroup that has yet to be made. */
+  limits(version: 1 | 2, read: (file: string) => string): Limit[];
+}
+
+export interface State {
+  places: (Place & { limits: Limit[] })[];
+  settings: Setting[];
+}
+
+export interface Notes extends Returned {
+  applied: boolean;
+}
+
+type Context = EffectContext<State, Notes>;
+
+export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): Promise<Plan<State>> {
+  const { controller } = order;
+  const matches = await findTargets(order.targets, ctx);
+  const places = matches.map((match) => {
+    const place = placeFor(match, controller[1]);
+    const read = (file: string): string => (place.home ? '' : readFile(place, file));
+    return { ...place, limits: order.limits(place.version, read) };
+  });
+  const wanted = new Map(
+    places.flatMap((place) => delegations(place, controller[2])).map((each) => [each.file, each]),
+  );
+  return {
+    state: { places, settings: settingsToBorrow([...wanted.values()], ctx.others) },
+    summary: order.summary(labelsOf(matches)),
+    hits: matches.map(hitOf),
+    details: places.flatMap(({ label, home, folder, limits }) => [
+      ...(home ? [`move ${label} to ${folder}`] : []),
+      ...limits.map(({ file, line }) => `write ${line} to ${join(folder, file)}`),
+    ]),
+    duration: order.duration,
+    exclusive: places.map(({ folder }) => `the ${controller[2]} limit of ${folder}`),
+  };
+}
+
+export function apply(state: State, ctx: Context): void {
+  ctx.note({ applied: true });
+  for (const place of state.places) enter(place, ctx.id);
+  impose(state);
+}
+
+export function verify({ places }: State): void {
+  for (const place of places) {
+    requireInside(place);
+    const missing = place.limits.find((limit) => !isSet(place, limit));
+    if (missing) throw new Error(`${join(place.folder, missing.file)} did not keep ${missing.line}`);
+  }
+}
+
+/** systemd writes its own limits again whenever it reloads. */
+export async function watch(state: State, ctx: Context): Promise<void> {
+  for (;;) {
+    await systemClock.sleep(0.5, ctx.signal);
+    if (state.places.every((place) => place.limits.every((limit) => isSet(place, limit)))) continue;
+    // This throws if it was a healer that lifted them.
+    ctx.note({ applied: true });
+    unlessMissing(() => impose(state));
+  }
+}
+
+export async function revert({ places, settings }: State, ctx: Context): Promise<undefined> {
+  for (const place of ctx.notes.applied ? places : []) {
+    for (const limit of place.limits.toReversed())
+      if (isSet(place, limit))
+        unlessMissing(() => writeFileSync(join(place.folder, limit.file), limit.undo, { flag: 'r+' }));
+    await leave(place, ctx.id);
+  }
+  giveBack(settings, ctx);
+}
+
+function impose({ places, settings }: State): void {
+  const missing = places.flatMap((place) =>
+    place.limits.filter((limit) => !isSet(place, limit)).map((limit) => ({ ...limit, ...place })),
+  );
+  if (missing.length > 0) turnOn(settings);
+  for (const { label, folder, file, line } of missing) {
+    try {
+      writeFileSync(join(folder, file), line, { flag: 'r+' });
+    } catch (error) {
+      if (codeOf(error) !== 'EINVAL') throw error;
+      throw new Error(`the kernel refused ${line} in ${file}. Is ${label} under a lower limit already?`);
+    }
+  }
+}
+
+/** In version 2 a cgroup has a controller only if every cgroup above it hands that down. */
+function delegations({ version, mount, folder }: Place, controller: string): Setting[] {
+  if (version === 1) return [];
+  if (!readFileSync(join(mount, 'cgroup.controllers'), 'utf8').split(/\s/).includes(controller))
+    throw new Error(`this kernel offers no ${controller} controller in ${mount}`);
+  const above = (path: string): string[] => (path === mount ? [] : [...above(dirname(path)), dirname(path)]);
+  return above(folder).map((path) => ({
+    file: join(path, 'cgroup.subtree_control'),
+    on: `+${controller}`,
+    off: `-${controller}`,
+  }));
+}
+
+function isSet(place: Place, { file, line }: Limit): boolean {
+  return readFile(place, file)
+    .split('\n')
+    .some((found) => `${found} `.startsWith(`${line} `));
+}
+
+function readFile({ folder }: Place, file: string): string {
+  return unlessMissing(() => readFileSync(join(folder, file), 'utf8')) ?? '';
+}
