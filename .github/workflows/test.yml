@@ -9,9 +9,10 @@ jobs:
     strategy:
       matrix:
         node: [20, current]
+    # The tests use Debian's packages, and make namespaces, mounts and cgroups of their own.
+    container:
+      image: node:${{ matrix.node }}-bookworm
+      options: --privileged --init
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-        with:
-          node-version: ${{ matrix.node }}
       - run: npm test

@@ -3,7 +3,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { freshState } from '../helpers/gremlins.ts';
+import { freshState, gremlins } from '../helpers/gremlins.ts';
 import { enterLab, ROOT, scratch } from '../helpers/lab.ts';
 import { run, SHARED_ROOT } from '../helpers/processes.ts';
 
@@ -31,6 +31,18 @@ for (const page of ['tutorial', 'writing-a-fault', 'in-a-test', 'python-gremlins
     }
   });
 }
+
+await t.test("the README's module loads, and exports what its commands name", async (t) => {
+  const cwd = scratch();
+  writeFileSync(
+    join(cwd, 'mine.ts'),
+    readFileSync(join(ROOT, 'README.md'), 'utf8').match(/^```ts\n(.*?)^```$/ms)[1],
+  );
+  t.match(await gremlins(['list', '-m', './mine.ts'], { cwd }), {
+    exitCode: 0,
+    stdout: /db_kill +fault.*db_pause +fault.*profile +profile/s,
+  });
+});
 
 await t.test('every link between pages leads to a file and a heading', async (t) => {
   const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter(
