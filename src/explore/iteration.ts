@@ -12,6 +12,8 @@ import { World } from './world.ts';
 
 /** So many different problems are logged in a run. */
 const PROBLEMS = 20;
+/** A drain whose queue has not been empty for so many seconds has fallen behind the nodes' timers. */
+const BEHIND = 0.5;
 
 export type Judged = Events['judged'];
 
@@ -94,18 +96,27 @@ async function drain(
   withClients: boolean,
 ): Promise<boolean> {
   const { network, queue, cluster, scope } = world;
-  const end = scope.clock.now() + seconds;
+  let emptyAt = scope.clock.now();
+  const end = emptyAt + seconds;
   while (!cluster.failure) {
     const oldest = queue.heads.find(world.isDeliverable);
     const [client] = withClients ? world.unstarted : [];
     const left = end - scope.clock.now();
     if (isDone(!oldest)) return true;
     if (left <= 0) break;
-    if (oldest || client !== undefined) network.step++;
+    // Heartbeats can come faster than single steps deliver them, and the backlog would fail a sound system's check.
+    if (oldest && scope.clock.now() - emptyAt > (world.timers ? BEHIND : seconds / 2)) world.behind = true;
     // Nodes that never stop talking must not keep a client from its turn.
-    if (client !== undefined && (!oldest || left < seconds / 2)) await world.startClient(client);
-    else if (oldest) await world.deliver(oldest);
-    else await world.until(() => isDone(true) || queue.heads.some(world.isDeliverable), left);
+    if (client !== undefined && (!oldest || left < seconds / 2)) {
+      network.step++;
+      await world.startClient(client);
+    } else if (!oldest) await world.until(() => isDone(true) || queue.heads.some(world.isDeliverable), left);
+    else if (world.behind) await world.catchUp();
+    else {
+      network.step++;
+      await world.deliver(oldest);
+    }
+    if (!oldest) emptyAt = scope.clock.now();
   }
   return false;
 }

@@ -36,6 +36,8 @@ export class World {
   readonly clients = new Map<number, Child>();
   /** Whether the nodes have been seen to act by themselves. */
   timers = false;
+  /** Whether the drain has had to give up single steps. */
+  behind = false;
   /** Counts what may have set a timer going in a process: deliveries, starts and resumptions. */
   wakings = 0;
   readonly #stillness: Stillness;
@@ -107,6 +109,21 @@ export class World {
   }
 
   async deliver(pending: Pending): Promise<void> {
+    this.#send(pending);
+    await this.settle();
+  }
+
+  /** Delivers all that is waiting, oldest first and a step each, with one wait for quiet at the end. */
+  async catchUp(): Promise<void> {
+    for (;;) {
+      const oldest = this.queue.heads.find(this.isDeliverable);
+      if (!oldest) return this.settle();
+      this.network.step++;
+      this.#send(oldest);
+    }
+  }
+
+  #send(pending: Pending): void {
     this.scope.record({
       type: 'deliver',
       ...this.#numbered(),
@@ -115,7 +132,6 @@ export class World {
     });
     this.wakings++;
     pending.channel.deliver(pending.envelope);
-    await this.settle();
   }
 
   async startClient(client: number): Promise<void> {

@@ -193,3 +193,16 @@ t.test('pct runs the thread of highest priority, and changes its mind at most de
   );
   t.ok(hits.length / 4000 > 0.75 / (4 * 10), `${hits.length} of 4000`);
 });
+
+t.test('the drain keeps up with heartbeats that outrun single steps', async (t) => {
+  const start = [process.execPath, fixture('heartbeat.js'), '{id}', '{port}', '{peers}', '{dir}'];
+  const hearsFreshOnes =
+    'for _ in 1 2 3; do since=$(date +%s%3N); until [ "$(tail -1 $0/heard)" -gt $since ]; do sleep 0.1; done; done';
+  const { failure } = await exploreScript([], {
+    nodes: { count: 2, start },
+    check: ['sh', '-c', hearsFreshOnes, '{dir}'],
+    scheduler: { steps: 5 },
+    timeouts: { idle: 30, step: 0.2, drain: 1, check: 30 },
+  });
+  t.same(failure, undefined);
+});
