@@ -1,4 +1,13 @@
-import { closeSync, ftruncateSync, openSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  ftruncateSync,
+  openSync,
+  readdirSync,
+  readSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { InputError, messageOf } from '../core/errors.ts';
@@ -60,6 +69,21 @@ export function newHeader(fields: TraceOptions['header']): TraceHeader {
   };
 }
 
+/** A trace may replace an earlier one, but not the rules or the module that a slip of the shell put after `--trace`. */
+export function checkReplaceable(file: string): void {
+  const existing = statSync(file, { throwIfNoEntry: false });
+  if (!existing?.isFile() || existing.size === 0) return;
+  const beginning = Buffer.alloc(64);
+  const descriptor = openSync(file, 'r');
+  try {
+    readSync(descriptor, beginning);
+  } finally {
+    closeSync(descriptor);
+  }
+  if (!beginning.includes(`"${TRACE_FORMAT}"`))
+    throw new InputError(`--trace ${file}: this would overwrite a file that is no trace. Give another name`);
+}
+
 /** Writes each event as it happens, so that a trace is whole up to a SIGKILL. */
 export class TraceWriter {
   path = '';
@@ -75,8 +99,11 @@ export class TraceWriter {
     this.#limits = options.limits ?? TRACE_LIMITS;
     this.#header = { ...newHeader(options.header), part: 0 };
     try {
+      // An exploration's trace has a fixed name, in a folder that was given for it.
+      if (options.file && options.header.kind !== 'explore') checkReplaceable(options.file);
       this.#openNext();
     } catch (error) {
+      if (error instanceof InputError) throw error;
       throw new InputError(
         `cannot write the trace: ${messageOf(error)}. Give --trace a path that can be written`,
       );

@@ -27,3 +27,18 @@ t.test("many short runs stay within the limit, and a user's own file there is ke
   t.ok(names.length <= limits.files + 1 && names.length > limits.files / 2);
   t.ok(names.includes('keep.jsonl'));
 });
+
+t.test('a trace replaces an earlier one or an empty file, and nothing else', async (t) => {
+  const folder = t.testdir({ 'rules.yml': 'faults: []\n', empty: '' });
+  const write = (name, run) =>
+    new TraceWriter({
+      folder,
+      file: join(folder, name),
+      header: { run, seed: 1, modules: [] },
+      warn: t.fail,
+    }).close();
+  t.throws(() => write('rules.yml', 'first'), { name: 'InputError', message: /a file that is no trace/ });
+  t.equal(readFileSync(join(folder, 'rules.yml'), 'utf8'), 'faults: []\n');
+  for (const run of ['first', 'second']) write('empty', run);
+  t.match(JSON.parse(readFileSync(join(folder, 'empty'), 'utf8')), { run: 'second' });
+});
