@@ -23,7 +23,7 @@ export const fileShape = {
 };
 
 export function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
-  const list = z.array(item, 'expected a list').max(MOST_RULES);
+  const list = z.array(item, 'expected a list').max(MOST_RULES, `expected at most ${MOST_RULES} entries`);
   // A key whose entries have all been commented out.
   return z.preprocess((value) => value ?? undefined, list.default([]));
 }

@@ -60,6 +60,7 @@ for (const [text, message] of [
   ],
   [BASE.replace('{id}', '{perrs}'), /c.yml:3: nodes.start\[2\]: .*got '\{perrs\}'/],
   [BASE.replace('3', '0'), /c.yml:2: nodes.count: expected a number of nodes from 1 to 64, got 0/],
+  [`${BASE}faults:\n${'  - do: drop\n'.repeat(1001)}`, /c.yml:5: faults: expected at most 1000 entries/],
   [`version: 2\n${BASE}`, /c.yml:1: version/],
 ])
   t.test(`${message.source.slice(0, 40)}`, (t) => t.rejects(load(t, text), { name: 'InputError', message }));
