@@ -78,6 +78,7 @@ async function iterateAll(
   let reported = began;
   let longest = 0;
   let delivered = false;
+  const clientErrors = new Map<number, { error: string; count: number }>();
   result.faults = Object.fromEntries(plan.faults.map(({ name }) => [name, 0]));
   while (result.iterations < plan.search.iterations) {
     const iteration = ++result.iterations;
@@ -88,6 +89,10 @@ async function iterateAll(
     result.seconds = clock.now() - began;
     for (const event of outcome.events) {
       if (event.type === 'fault') result.faults[event.name] = (result.faults[event.name] ?? 0) + 1;
+      if (event.type === 'client-exit' && event.error) {
+        const count = (clientErrors.get(event.client)?.count ?? 0) + 1;
+        clientErrors.set(event.client, { error: event.error, count });
+      }
       delivered ||= event.type === 'deliver' || (event.type === 'fault' && 'type' in event.when);
     }
     if (outcome.failure) return outcome;
@@ -95,6 +100,9 @@ async function iterateAll(
     reported = clock.now();
     log.info(`${iteration} of ${plan.search.iterations} iterations have passed`);
   }
+  // A pass says little if the workload never ran.
+  for (const [client, { error, count }] of clientErrors)
+    if (count === result.iterations) log.warn(`client ${client} failed in every iteration: it ${error}`);
   if (!delivered)
     log.warn(
       'no message came through. Do the nodes reach each other by {peers}? If they wait for a timer, raise timeouts.idle',

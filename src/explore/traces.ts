@@ -6,9 +6,11 @@ import { runShrink } from '../cli/shrinking.ts';
 import { InputError } from '../core/errors.ts';
 import { type Candidates, removals } from '../trace/candidates.ts';
 import { checkOutput, saveFile } from '../trace/save.ts';
+import { checkReplaceable } from '../trace/write.ts';
+import { INCONCLUSIVE } from '../verdict/commands.ts';
 import { diagramPage, diagramText } from './diagram.ts';
 import { type Followed, follow } from './follow.ts';
-import type { Outcome } from './iteration.ts';
+import type { Judged, Outcome } from './iteration.ts';
 import { loadSubject, type Subject } from './plan.ts';
 import {
   commandsOf,
@@ -41,7 +43,10 @@ export async function replayExploration(file: string, options: ReplayOptions): P
     print(...commandsOf(recording), ...steps.map((step) => `step ${step.step}: ${describeStep(step)}`));
     return 0;
   }
-  if (options.trace !== undefined) checkOutput('--trace', options.trace, [file]);
+  if (options.trace !== undefined) {
+    checkOutput('--trace', options.trace, [file]);
+    checkReplaceable(options.trace);
+  }
   const subject = await subjectOf(file, recording, options);
   return asCommand(options.logFormat, (running) =>
     withIterations(subject, { ...running, seed: header.seed }, async (iterate, _root, run) => {
@@ -91,6 +96,7 @@ export async function shrinkExploration(file: string, options: ShrinkOptions): P
         ),
       );
       if (outcome.failure?.kind !== kind) return 'passed';
+      if (cannotTell(outcome) && !cannotTell(judged)) return 'inconclusive';
       failures.set(steps, outcome);
       return 'failed';
     },
@@ -117,6 +123,10 @@ export function reportExploration(file: string, { out }: { out?: string }): numb
     print(`report: ${out}`);
   }
   return 0;
+}
+
+function cannotTell({ failure }: Judged = {}): boolean {
+  return failure?.kind === 'check' && failure.reason.endsWith(`status ${INCONCLUSIVE}`);
 }
 
 /** The drain delivers whatever a schedule leaves out, so the boldest cuts are all its steps, and all its faults. */

@@ -17,7 +17,7 @@ export interface ShellCommand {
 
 const OUTPUT_KEPT = 4000;
 /** As for `git bisect run`. */
-const INCONCLUSIVE = 125;
+export const INCONCLUSIVE = 125;
 
 /** Refuses a slip now, not after eight hours of faults. */
 export async function shellCommand(option: string, line: string, timeout = '10m'): Promise<ShellCommand> {

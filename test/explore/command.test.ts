@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { REGISTER, scripted, writeFile } from '../helpers/explore.ts';
@@ -132,4 +132,26 @@ await t.test('a bad config exits 2 and leaves nothing', async (t) => {
     stderr: /^error: c.yml:2: protocol: expected one of jsonl/,
   });
   t.same(readdirSync(cwd), ['c.yml']);
+});
+
+await t.test('a pass warns of a client that failed in every iteration', async (t) => {
+  const { config } = scripted([], { count: 1, clients: [['true'], ['false']], scheduler: { iterations: 2 } });
+  const { exitCode, stderr } = await gremlins(['explore', writeFile('c.json', config), '--out', scratch()]);
+  t.same(
+    [exitCode, stderr.match(/client \d.*/g)],
+    [0, ['client 1 failed in every iteration: it exited with status 1']],
+  );
+});
+
+await t.test('shrink does not take a check that cannot tell for the failure', async (t) => {
+  const out = scratch();
+  const status = writeFile('status', '1');
+  const check = ['sh', '-c', 'exit $(cat $0)', status];
+  const { config } = scripted([[0, 0, { type: 'a' }]], { count: 1, check, scheduler: { replays: 0 } });
+  await gremlins(['explore', writeFile('c.json', config), '--out', out]);
+  writeFileSync(status, '125');
+  t.match(await gremlins(['shrink', join(out, 'failure.jsonl')]), {
+    exitCode: 1,
+    stderr: /did not fail again \(inconclusive/,
+  });
 });
