@@ -1,7 +1,7 @@
 import type { AddressInfo, Socket } from 'node:net';
 import formbody from '@fastify/formbody';
 import swagger from '@fastify/swagger';
-import { type FastifyInstance, type FastifyRequest, fastify } from 'fastify';
+import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify } from 'fastify';
 import { aborted, poll } from '../core/clock.ts';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
@@ -44,6 +44,11 @@ export async function serve(scope: Scope, settings: ServerSettings): Promise<voi
     requestTimeout: REQUEST_TIMEOUT,
     // A HEAD request would renew a lease, and follow events that it can never receive.
     exposeHeadRoutes: false,
+    // A URL that the router cannot read comes here, and passes no hook.
+    frameworkErrors(error: Partial<ApiError>, { headers }: FastifyRequest, reply: FastifyReply) {
+      refuse(reply, isAuthorized(headers.authorization, token) ? error : unauthorized(reply));
+      metrics.answered(reply.statusCode);
+    },
   }) as unknown as FastifyInstance;
   app.server.maxConnections = API_LIMITS.connections;
   app.setValidatorCompiler(() => () => true);
@@ -84,20 +89,25 @@ export async function serve(scope: Scope, settings: ServerSettings): Promise<voi
 /** The token is checked before a body is read, and before a stranger learns which routes there are. */
 function guard(app: FastifyInstance, token: Token, metrics: Metrics): void {
   app.addHook('onRequest', async (request, reply) => {
-    if (isAuthorized(request.headers.authorization, token)) return;
-    reply.headers({ 'www-authenticate': 'Bearer', connection: 'close' });
-    throw new ApiError(401, 'the token is missing or wrong. Send it as: Authorization: Bearer TOKEN');
+    if (!isAuthorized(request.headers.authorization, token)) throw unauthorized(reply);
   });
   app.addHook('onResponse', async (_request, reply) => metrics.answered(reply.statusCode));
   app.setNotFoundHandler(() => {
     throw new ApiError(404, `there is no such route. Known: ${Object.keys(ROUTES).join(', ')}`);
   });
-  app.setErrorHandler((error: Partial<ApiError>, _request, reply) => {
-    const status = error instanceof InputError ? 400 : (error.statusCode ?? 500);
-    const message =
-      status === 413 ? `the body is over the limit of ${API_LIMITS.bodyBytes} bytes` : error.message;
-    return reply.code(status).send({ error: message, ...error.details });
-  });
+  app.setErrorHandler((error: Partial<ApiError>, _request, reply) => refuse(reply, error));
+}
+
+function unauthorized(reply: FastifyReply): ApiError {
+  reply.headers({ 'www-authenticate': 'Bearer', connection: 'close' });
+  return new ApiError(401, 'the token is missing or wrong. Send it as: Authorization: Bearer TOKEN');
+}
+
+function refuse(reply: FastifyReply, error: Partial<ApiError>): FastifyReply {
+  const status = error instanceof InputError ? 400 : (error.statusCode ?? 500);
+  const message =
+    status === 413 ? `the body is over the limit of ${API_LIMITS.bodyBytes} bytes` : error.message;
+  return reply.code(status).send({ error: message, ...error.details });
 }
 
 async function acceptForms(app: FastifyInstance): Promise<void> {

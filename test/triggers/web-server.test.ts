@@ -57,7 +57,15 @@ await t.test('one profile runs Periodic and the web trigger, driven by curl', as
 });
 
 await t.test('every route, and every other path, wants the token', async (t) => {
-  for (const route of [...Object.keys(ROUTES), 'GET /nothing', 'OPTIONS /', `GET /metrics?token=${TOKEN}`]) {
+  const unreadable = ['GET /%zz', `GET /v1/runs/${'a'.repeat(200)}`];
+  t.match(await ask(`${url}/%zz`), { status: 400, body: { error: /not a valid url/ } });
+  for (const route of [
+    ...Object.keys(ROUTES),
+    ...unreadable,
+    'GET /nothing',
+    'OPTIONS /',
+    `GET /metrics?token=${TOKEN}`,
+  ]) {
     const [method, path] = route.split(' ');
     const statuses = [null, `${TOKEN}x`].map(
       async (token) => (await ask(url + path, { method, token })).status,
