@@ -31,7 +31,7 @@ const objects = z.array(z.object({}));
 export const ANSWERS = {
   run: shape<RunView>({ id: z.string(), state: z.string(), events: objects, next: z.number() }),
   status: shape<NodeStatus>({ halted: z.boolean(), addresses: z.array(z.string()), effects: objects }),
-  faults: shape<{ faults: { name: string }[]; maxDuration: number }>({
+  faults: shape<{ faults: { name: string; parameters: string[] }[]; maxDuration: number }>({
     faults: objects,
     maxDuration: z.number(),
   }),

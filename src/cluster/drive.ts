@@ -8,6 +8,7 @@ import { randomStream } from '../core/random.ts';
 import type { Scope } from '../core/scope.ts';
 import { ANSWERS, connect, type NodeClient } from './client.ts';
 import type { Access } from './nodes.ts';
+import { fullName } from './protocol.ts';
 import type { PartitionRecord, RunRecord } from './record.ts';
 import { runOnNode } from './remote-run.ts';
 
@@ -56,8 +57,11 @@ export async function describe(scope: Scope, record: Recorded, token?: string): 
   await everyNode(parts, async ({ node, request }) => {
     const { faults, maxDuration } = await node.ask(ANSWERS.faults, '/v1/faults', { method: 'GET', signal });
     const known = faults.map(({ name }) => name);
-    if (!known.some((name) => name === request.fault || name.endsWith(`.${request.fault}`)))
+    const name = fullName(known, request.fault);
+    if (!name)
       throw new Error(`${node.name} has no fault ${request.fault}. Known: ${known.join(', ') || 'none'}`);
+    if (!request.parameters && faults[known.indexOf(name)]?.parameters.length)
+      throw new Error(`${name} needs parameters on ${node.name}. Use isolate or partition`);
     if ('duration' in record && record.duration > maxDuration)
       throw new Error(`${node.name} cuts for at most ${formatDuration(maxDuration)}, its maxDuration`);
   });

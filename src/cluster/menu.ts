@@ -4,7 +4,7 @@ import { formatDuration } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import { suggest } from '../core/suggest.ts';
 import { options, show, validate } from '../core/validate.ts';
-import { ApiError } from './protocol.ts';
+import { ApiError, fullName } from './protocol.ts';
 
 /** All that a request can ask for. A name is only ever looked up here. */
 export type Menu = ReadonlyMap<string, Fault | typeof cutPeers>;
@@ -18,7 +18,7 @@ export function makeMenu(exports: ReadonlyMap<string, Fault>, offer: Offer | und
   if (!Array.isArray(offer)) return new Map(Object.entries(offer));
   return new Map(
     offer.map((given) => {
-      const name = fullName(whole, given);
+      const name = fullName([...whole.keys()], given);
       if (name) return [name, whole.get(name) as Fault];
       throw new InputError(
         `triggers.WebServerTrigger: faults: no loaded module exports ${show(given)}. ${suggest(given, [...whole.keys()])}`,
@@ -40,7 +40,7 @@ export function order(
   request: { fault: string; parameters?: unknown },
   maxDuration: number,
 ): { name: string; fault: Fault; parameters?: object } {
-  const name = fullName(menu, request.fault);
+  const name = fullName([...menu.keys()], request.fault);
   if (!name) {
     const known = [...menu.keys()];
     const message = `there is no fault ${show(request.fault)} here. Known: ${known.join(', ') || 'none'}`;
@@ -66,11 +66,4 @@ function remoteCut(maxDuration: number) {
     duration: duration.refine((seconds: number) => seconds <= maxDuration, limit),
     direction,
   });
-}
-
-/** An export also goes by its bare name, where only one module has it. */
-function fullName(menu: Menu, given: string): string | undefined {
-  if (menu.has(given)) return given;
-  const [only, second] = [...menu.keys()].filter((name) => name.endsWith(`.${given}`));
-  return second ? undefined : only;
 }

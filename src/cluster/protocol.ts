@@ -49,3 +49,10 @@ export class ApiError extends Error {
     this.details = details;
   }
 }
+
+/** An export also goes by its bare name, where only one module has it. */
+export function fullName(known: readonly string[], given: string): string | undefined {
+  if (known.includes(given)) return given;
+  const [only, second] = known.filter((name) => name.endsWith(`.${given}`));
+  return second ? undefined : only;
+}

@@ -176,8 +176,10 @@ await t.test('a dry run asks the nodes, changes nothing, and calls no function',
   const mine = conductor(`
     export const cut = nodes.partition([['n1'], ['n2', 'n3']], 5);
     export const led = nodes.isolate(() => process.exit(9), 5);
-    export const typo = nodes.on('n2', 'paus');`);
-  const { stdout, exitCode } = await gremlins(['-m', mine, '-f', 'cut', 'led', 'typo', '--dry-run']);
+    export const typo = nodes.on('n2', 'paus');
+    export const bare = nodes.on('n2', 'cutPeers');`);
+  const { stdout, exitCode } = await gremlins(['-m', mine, '-f', 'cut', 'led', 'typo', 'bare', '--dry-run']);
+  t.match(stdout, 'bare: would fail: cutPeers needs parameters on n2');
   t.match(stdout, 'cut: partition the nodes for 5s\n    n1: drop packets from n2, n3\n');
   t.match(stdout, /led: .*not called.*\ntypo: would fail: n2 has no fault paus/);
   t.equal(exitCode, 1);
