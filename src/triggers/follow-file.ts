@@ -38,6 +38,11 @@ interface OpenLog {
 export function checkLog(path: string): boolean {
   const log = openLog(path, 0);
   if (log) closeSync(log.descriptor);
+  // Such a file would be waited for, and never come.
+  else if (/[*?]|\/~\//.test(path))
+    throw new InputError(
+      `triggers.LogWatch: there is no file ${path}, and *, ? and ~ are not expanded. Give each log's whole path`,
+    );
   return log !== undefined;
 }
 

@@ -48,7 +48,8 @@ export function Threshold(level: Level, fault: Fault<ThresholdContext>): Trigger
 
   const limit = memory ? bytesOf(memory, totalmem()) : (cpu as number);
   const subject = `the ${memory ? 'memory' : 'CPU'} of ${target ? describeTarget(target) : 'the host'}`;
-  const inWords = (reading: number): string => (memory ? formatSize(reading) : `${Math.round(reading)}%`);
+  const inWords = (reading: number): string =>
+    memory ? formatSize(reading) : `${Number(reading.toFixed(2))}%`;
   const openGauge = async (ctx: Context): Promise<Gauge> => {
     const { hostGauge, processGauge } = await import('./gauges.ts');
     const resource = memory ? 'memory' : 'cpu';

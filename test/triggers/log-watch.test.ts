@@ -100,14 +100,14 @@ await t.test(
 await t.test('a line pauses a process, and a flood of lines meanwhile is skipped and counted', async (t) => {
   const [path, pid] = [join(scratch(), 'app.log'), start(t, ['sleep', '1000'])];
   let done = false;
-  const { events, logged, stop } = startProfile(
+  const { events, stop } = startProfile(
     t,
     triggers.LogWatch(path, 'leader (1.0)', faults.pauseDaemons([{ pid }], 600)),
     triggers.LogWatch(path, 'x', () => {
       done = true;
     }),
   );
-  await logged(/^watching/);
+  await until('both watch', () => events.filter(({ message }) => /^watching/.test(message)).length === 2);
   appendFileSync(path, `leader 1-0\n${'now leader (1.0)\n'.repeat(50_001)}${'filler\n'.repeat(50_000)}x\n`);
   await until('it is paused, and all is read', () => isStopped(pid) && done);
   await stop();
@@ -174,6 +174,8 @@ t.test('bad input', async (t) => {
     startProfile(t, triggers.LogWatch(scratch(), 'x', fault)).logged(/watching/),
     /is not a regular file/,
   );
+  for (const path of [join(scratch(), '*.log'), '~/db.log'])
+    await t.rejects(startProfile(t, triggers.LogWatch(path, 'x', fault)).logged(/watching/), /not expanded/);
   await t.rejects(
     startProfile(t, triggers.LogWatch({ unit: 'a' }, 'x', fault)).logged(/watching/),
     /systemd is not running/,

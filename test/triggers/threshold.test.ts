@@ -2,6 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
 import { triggers } from '../../src/index.ts';
 import { latch } from '../../src/triggers/threshold.ts';
+import { gremlins } from '../helpers/gremlins.ts';
 import { enterLab } from '../helpers/lab.ts';
 import { start } from '../helpers/processes.ts';
 import { startProfile } from '../helpers/profile.ts';
@@ -73,6 +74,11 @@ t.test("the host's CPU and memory", async (t) => {
   await until('both tick', () => cpu.readings.length > 0 && low.readings.length > 0);
   t.ok(cpu.readings[0] <= 100 && low.readings[0] > 1e6);
   t.same(high.readings, []);
+});
+
+t.test('a dry run shows a level that is not whole', async (t) => {
+  const { stdout } = await gremlins(['-p', '[triggers.Threshold({ cpu: 0.4 }, () => {})]', '--dry-run']);
+  t.match(stdout, 'above 0.4%');
 });
 
 t.test('bad input', async (t) => {
