@@ -70,10 +70,16 @@ async function holdAround(
   await running;
 }
 
-/** Prints a table when the disruption ends. The JSON summary has the same figures. */
-export function printHits(root: Scope, alterations: readonly Alteration[], format: LogFormat): void {
+/** Prints a table when the disruption ends, or the effect with that `id`. The JSON summary has the same figures. */
+export function printHits(
+  root: Scope,
+  alterations: readonly Alteration[],
+  format: LogFormat,
+  id?: string,
+): void {
   root.runtime.subscribe((event) => {
-    if (format === 'json' || event.type !== 'reverted' || event.effect !== 'grpc' || !event.measures) return;
+    if (format === 'json' || event.type !== 'reverted' || !event.measures) return;
+    if (id ? event.id !== id : event.effect !== 'grpc') return;
     const rows = labelsOf(alterations).map((label, index) => [
       String(event.measures?.[label] ?? 0),
       `${alterations[index]?.queryPercent}%`,

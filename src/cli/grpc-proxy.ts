@@ -74,11 +74,12 @@ export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Sc
     const address = showAddress({ ...listen, port: proxy.port });
     for (const warning of spec?.warnings ?? []) log.warn(warning);
     if (spec) {
-      printHits(root, alterations, options.logFormat);
+      const id = root.runtime.journal.newId();
+      printHits(root, alterations, options.logFormat, id);
       root.runtime.admit();
       const disruption = new Disruption(alterations, seed, catalog);
       const standing = root.enter('grpc', (scope) =>
-        hold(scope, control, disruption, address, spec.duration),
+        hold(scope, control, disruption, { id, address, duration: spec.duration }),
       );
       standing.catch((error: unknown) => isAbort(error) || root.runtime.fail(error));
     }
@@ -92,12 +93,11 @@ async function hold(
   scope: Scope,
   control: Control,
   disruption: Disruption,
-  address: string,
-  duration?: number,
+  { id, address, duration }: { id: string; address: string; duration?: number },
 ): Promise<void> {
   const alterations = disruption.armed.map(({ alteration }) => alteration);
   const summary = `disrupt ${endpointsOf(alterations)} on ${address}`;
-  const effect = { effect: 'grpc', id: scope.runtime.journal.newId(), summary };
+  const effect = { effect: 'proxy-rule', id, summary };
   control.begin(disruption);
   scope.record({ type: 'start', name: 'grpc' });
   scope.record({ type: 'applied', ...effect, hits: [{ label: address }], duration: duration ?? 0 });

@@ -223,5 +223,7 @@ await t.test('bad usage is refused by name', async (t) => {
     gremlins(['proxy', '--protocol=grpc', '--listen=5300', '--upstream=5301', ...flags]);
   for (const [flags, stderr] of cases) t.match(await proxy(flags), { exitCode: 2, stderr });
   t.match(await proxy([`--listen=${port}`]), { failed: true, stderr: /cannot listen on .*: it is in use/ });
-  t.match(await proxy(['--', 'false']), { exitCode: 1, stderr: /false exited with status 1/ });
+  const failed = await proxy([...rules({ endpoint: ORDER, error: 'OK' }), '--', 'false']);
+  t.match(failed, { exitCode: 1, stderr: /false exited with status 1/ });
+  t.notMatch(failed.stdout + failed.stderr, 'gremlins replay', "a proxy's rules cannot be replayed");
 });
