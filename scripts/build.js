@@ -1,5 +1,6 @@
 // Builds dist/. The libraries that every start needs are bundled, as loading them file by file takes twice
 // as long. All others stay dependencies, which are loaded where they are needed.
+import { isAscii } from 'node:buffer';
 import { hash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
@@ -30,6 +31,8 @@ const main = await build({
   entryPoints: ['src/bundle.ts'],
   outfile: 'dist/bundle.cjs',
   format: 'cjs',
+  // Without its comments it is ASCII, and a quarter smaller.
+  minifyWhitespace: true,
   plugins: [lazyIndex(['src/index.ts', 'faults/index.ts', 'src/metafaults.ts', 'src/triggers/index.ts'])],
   // A cached script cannot call `import()`, so those become `require`.
   supported: { 'dynamic-import': false },
@@ -37,6 +40,8 @@ const main = await build({
   banner: { js: '(function (module, require, __dirname) { "use strict";' },
   footer: { js: '})' },
 });
+if (!isAscii(readFileSync('dist/bundle.cjs')))
+  throw new Error('the bundle must be ASCII: escape the character in its source');
 await build({
   ...common,
   entryPoints: ['src/load.ts'],

@@ -36,7 +36,8 @@ export function saveCodeCache(): void {
 
 function evaluate(): Bundle {
   const cachedData = readCache();
-  const script = new Script(readFileSync(file, 'utf8'), { filename: file, cachedData });
+  // The build keeps it ASCII, as decoding UTF-8 would take a tenth of a one-shot run.
+  const script = new Script(readFileSync(file, 'latin1'), { filename: file, cachedData });
   if (!cachedData) uncached = script;
   const module = { exports: {} };
   script.runInThisContext()(module, require, __dirname);

@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { TransformOptions, TransformResult } from 'jiti';
-import { listFolder } from '../healing/entry.ts';
+import { listFolder } from '../healing/files.ts';
 import { existingStateFolder } from '../healing/state-folder.ts';
 import { VERSION } from '../package.ts';
 

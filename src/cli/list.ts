@@ -47,10 +47,11 @@ function signatures(prefix: string, functions: object): string[] {
     .filter(([name]) => !name.includes('_'))
     .map(([name, value]) => {
       const parameters = String(value).match(/\((.*?)\) *(\{|=>)/s)?.[1] ?? '';
-      return `  ${prefix}.${name}(${parameters
-        .replace(/(?<=[a-z])\d+\b/g, '')
-        .replace(/ = (\{\}|[^,}]+)/g, '?')
-        .replace(/\s+/g, ' ')})`;
+      // The build numbers names that clash, and a parameter with a default is optional.
+      const names = parameters
+        .split(',')
+        .map((part) => part.trim().replace(/\d*( ?=.*)?$/, (_end, given) => (given ? '?' : '')));
+      return `  ${prefix}.${name}(${names.join(', ')})`;
     });
 }
 

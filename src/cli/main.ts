@@ -48,7 +48,8 @@ export async function main(values: string[], afterRun: () => void): Promise<void
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride();
-  for (const declare of COMMANDS) declare(program, split < 0 ? undefined : values.slice(split + 1));
+  for (const declare of isPlainRun(values) ? [declareInject] : COMMANDS)
+    declare(program, split < 0 ? undefined : values.slice(split + 1));
   program.hook('preSubcommand', (_program, command) => {
     if (split >= 0 && !TAKE_A_COMMAND.includes(command.name()))
       throw new InputError(`gremlins ${command.name()} does not take a command after --`);
@@ -70,4 +71,10 @@ export async function main(values: string[], afterRun: () => void): Promise<void
   }
   // A user's module may have left a timer or a socket open.
   process.stdout.write('', () => process.exit());
+}
+
+/** No other command takes `-f` or `-p`, and declaring them all is a twentieth of a one-shot run. */
+function isPlainRun(values: string[]): boolean {
+  const has = (...flags: string[]): boolean => values.some((value) => flags.includes(value));
+  return /^-[fpm]$/.test(values[0] ?? '') && has('-f', '-p') && !has('-h', '--help');
 }

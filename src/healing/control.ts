@@ -5,13 +5,12 @@ import {
   type FSWatcher,
   openSync,
   readFileSync,
-  rmSync,
   watch,
   writeFileSync,
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { listFolder } from './entry.ts';
+import { listFolder, removeFile } from './files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // How commands reach live runs. Each run has a file in `runs/`, and stops when that is removed. Unlike a
@@ -41,7 +40,7 @@ export function registerRun(folder: string, id: string, onDismissal: () => void)
     isDismissed,
     close() {
       watcher?.close();
-      rmSync(file, { force: true });
+      removeFile(file);
     },
   };
 }
@@ -52,7 +51,7 @@ export function liveRuns(folder: string): { id: string; holder: Holder }[] {
 }
 
 export function dismissRuns(folder: string, which: (holder: Holder) => boolean): void {
-  for (const { file, holder } of runFiles(folder)) if (which(holder)) rmSync(file, { force: true });
+  for (const { file, holder } of runFiles(folder)) if (which(holder)) removeFile(file);
 }
 
 export function isHalted(folder: string): boolean {
@@ -61,7 +60,7 @@ export function isHalted(folder: string): boolean {
 
 export function setHalted(folder: string, halted: boolean): void {
   if (halted) writeFileSync(join(folder, 'halted'), '', { mode: 0o600, flush: true });
-  else rmSync(join(folder, 'halted'), { force: true });
+  else removeFile(join(folder, 'halted'));
 }
 
 export function recordLastFault(folder: string, summary: string): void {

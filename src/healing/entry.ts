@@ -4,10 +4,8 @@ import {
   fstatSync,
   fsyncSync,
   openSync,
-  readdirSync,
   readFileSync,
   renameSync,
-  rmSync,
   writeFileSync,
   writeSync,
 } from 'node:fs';
@@ -15,6 +13,7 @@ import { dirname, join } from 'node:path';
 import type { Namespace } from '../core/effect.ts';
 import { codeOf, messageOf } from '../core/errors.ts';
 import type { Hit } from '../core/events.ts';
+import { listFolder, removeFile } from './files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // An entry is the file `journal/ID.KIND.HOLDER.json`, of two lines. The first never changes. The second is
@@ -96,15 +95,6 @@ export function listEntries(folder: string): EntryFile[] {
     });
 }
 
-export function listFolder(path: string): string[] {
-  try {
-    return readdirSync(path);
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return [];
-    throw error;
-  }
-}
-
 export function readEntry(found: EntryFile): Entry {
   const text = readFileSync(found.file, 'utf8');
   const [change, progress] = text.split('\n', 2).map(parseLine) as [Change?, Progress?];
@@ -135,7 +125,7 @@ export function writeEntry(
     });
     renameSync(draft, file);
   } catch (error) {
-    rmSync(draft, { force: true });
+    removeFile(draft);
     throw new Error(`could not write the journal, so nothing was changed: ${messageOf(error)}`);
   }
   if (flush) flushFolder(dirname(file));
@@ -170,7 +160,7 @@ export function claimEntry(found: EntryFile): Entry {
 }
 
 export function removeEntry({ file }: EntryFile, flush = false): void {
-  rmSync(file, { force: true });
+  removeFile(file);
   if (flush) flushFolder(dirname(file));
 }
 
@@ -192,7 +182,7 @@ export function takeReceipt(entry: Entry): object | undefined {
   const file = receiptFile(entry);
   if (!existsSync(file)) return undefined;
   const { notes } = readEntry({ ...entry, file }).progress;
-  rmSync(file);
+  removeFile(file);
   return notes;
 }
 
@@ -202,7 +192,7 @@ export function removeLeftovers(folder: string): void {
     for (const name of listFolder(join(folder, part))) {
       const [, , , holder, ending] = name.match(NAME) ?? [];
       const isLeftover = ending === (part === 'journal' ? 'new' : 'json');
-      if (isLeftover && isDead(holder as Holder)) rmSync(join(folder, part, name), { force: true });
+      if (isLeftover && isDead(holder as Holder)) removeFile(join(folder, part, name));
     }
   }
 }

@@ -4,7 +4,7 @@ import { hash } from 'node:crypto';
 import { type FileHandle, mkdir, open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { messageOf } from '../core/errors.ts';
-import { listFolder } from './entry.ts';
+import { listFolder } from './files.ts';
 
 export interface Damage {
   how: 'corrupt' | 'truncate';

@@ -14,6 +14,9 @@ const CAPABILITIES = {
   CAP_SYS_TIME: 25,
 };
 
+let boot: string | undefined;
+let namespaces: Record<Namespace, string> | undefined;
+
 export function takeOwnName(): void {
   // `process.title` would also overwrite the arguments that `ps` shows.
   writeFileSync('/proc/self/comm', OWN_NAME);
@@ -32,10 +35,12 @@ export function inUserNamespace(): boolean {
 }
 
 export function bootId(): string {
-  return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+  boot ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
+  return boot;
 }
 
 export function ownNamespaces(): Record<Namespace, string> {
+  if (namespaces) return namespaces;
   // Under `unshare --pid` without its own /proc, every pid read there would name another process.
   if (readlinkSync('/proc/self') !== String(process.pid)) {
     throw new Error(
@@ -43,7 +48,8 @@ export function ownNamespaces(): Record<Namespace, string> {
     );
   }
   const number = (kind: Namespace): string => readlinkSync(`/proc/self/ns/${kind}`).replace(/\D/g, '');
-  return { pid: number('pid'), net: number('net'), mnt: number('mnt') };
+  namespaces = { pid: number('pid'), net: number('net'), mnt: number('mnt') };
+  return namespaces;
 }
 
 /** Whether a process is in another pid or network namespace than `other`, as one in a container is. */
