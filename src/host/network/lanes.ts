@@ -149,29 +149,32 @@ export function watch(_state: State, ctx: Context): Promise<void> {
   return watchRelays(ctx.id);
 }
 
-export function revert(state: State, ctx: Context): Promise<Measures> {
-  return twice(() => dismantle(state, ctx));
+export async function revert(state: State, ctx: Context): Promise<Measures> {
+  requirePrivilege();
+  // Step by step, as two that revert at once may each lose the race for several of them.
+  const packets = ctx.notes.diverting ? await twice(() => removeTable(state, ctx)) : 0;
+  await stopRelays(ctx.id);
+  const present = async (): Promise<string[]> => (await listLinks()).map(({ ifname }) => ifname);
+  const entries = state.lanes.map((lane) => devicesOf(lane).entry);
+  for (const name of (await present()).filter((each) => entries.includes(each))) {
+    await batch('ip', [`link delete ${name}`], ctx.id).catch(async (error: unknown) => {
+      if ((await present()).includes(name)) throw error;
+    });
+  }
+  giveBack(state.settings, ctx);
+  return { packets };
 }
 
-async function dismantle({ table, lanes, settings, drain }: State, ctx: Context): Promise<Measures> {
-  requirePrivilege();
-  const found = ctx.notes.diverting ? await readTable(table) : undefined;
-  if (found && drain > 0) {
+async function removeTable({ table, drain }: State, ctx: Context): Promise<number> {
+  const found = await readTable(table);
+  if (!found) return 0;
+  if (drain > 0) {
     // No more packets enter, and those that wait are delivered.
     await batch('nft', [`flush set netdev ${table} lease`], ctx.id);
     await setTimeout(drain * 1000);
   }
-  if (found) await batch('nft', [`delete table netdev ${table}`], ctx.id);
-  await stopRelays(ctx.id);
-  const present = new Set((await listLinks()).map(({ ifname }) => ifname));
-  const entries = lanes.map((lane) => devicesOf(lane).entry).filter((name) => present.has(name));
-  await batch(
-    'ip',
-    entries.map((name) => `link delete ${name}`),
-    ctx.id,
-  );
-  giveBack(settings, ctx);
-  return { packets: found?.packets ?? 0 };
+  await batch('nft', [`delete table netdev ${table}`], ctx.id);
+  return found.packets;
 }
 
 function linkCommands(lane: Lane, queued: boolean, relayed: boolean): string[] {
