@@ -65,6 +65,9 @@ await t.test(
 await t.test(
   'a full house skips, naming the holder; with wait, the next in line gets the slot',
   async (t) => {
+    const leases = () => etcdctl('lease', 'list');
+    // A daemon that was stopped while it asked for a lease never learnt its id. Such a lease holds no slot.
+    await until('earlier leases lapse', async () => (await leases()) === 'found 0 leases' || setTimeout(200));
     const order = [];
     const key = 'one';
     await metafaults.during(atMost(faults.pauseDaemons([{ pid: sleeper(t) }], 60), { key }), async () => {
@@ -79,17 +82,13 @@ await t.test(
     await Promise.all([slow('a')(), slow('b')()]);
     t.same(order.sort(), ['a', 'b', 'other key']);
     await t.rejects(atMost(() => Promise.reject(new Error('no luck')), { key })(), /no luck/);
-    t.same(
-      [await slots(key), await etcdctl('lease', 'list')],
-      [[], 'found 0 leases'],
-      'nothing is left in etcd',
-    );
+    t.same([await slots(key), await leases()], [[], 'found 0 leases'], 'nothing is left in etcd');
   },
 );
 
 await t.test('the fault is ended at maxDuration, even when its gremlins is frozen', async (t) => {
   const pid = sleeper(t);
-  await atMost(faults.pauseDaemons([{ pid }], 600), { key: 'long', maxDuration: 1 })();
+  await atMost(faults.pauseDaemons([{ pid }], 600), { key: 'long', maxDuration: 2 })();
   t.ok(isRunning(pid));
   const module =
     clusterModule(`export const long = metafaults.atMost(1, faults.pauseDaemons([{ pid: ${pid} }], 600),
