@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import type { Fault } from '../core/context.ts';
 import { stateFolderPath } from '../healing/state-folder.ts';
 import { claimOf } from '../trace/claims.ts';
-import { builtinFrom, choose, present, risksOf, timingOf } from '../trace/rebuild.ts';
+import { builtinFrom, choose, present, riskOfCheck, risksOf, timingOf } from '../trace/rebuild.ts';
 import type { Recorded, Recording } from '../trace/recording.ts';
 import type { Step } from '../trace/replay.ts';
 import type { Schedule, Timing } from '../trace/schedule.ts';
@@ -12,6 +12,8 @@ import { exportedFaults, loadModule, loadModules, type Module } from './modules.
 export interface PlanOptions {
   importModule?: string[];
   allowCommands?: boolean;
+  /** Gives the verdict, so that the trace's own health check can be done without. */
+  check?: string;
   /** Lists what is not trusted, in place of refusing it. */
   dryRun?: boolean;
 }
@@ -47,16 +49,19 @@ export async function planReplay(
   };
   const isGiven = ({ start }: Recorded): boolean => !start.builtin && given.has(start.export ?? '');
   const isAllowed = (fault: Recorded): boolean => isGiven(fault) || isTrusted(fault.start);
+  const { unhealthy } = recording;
+  const watched = unhealthy?.check !== undefined && isTrusted(unhealthy);
+  // Without the check that failed it, the replay of a failure would pass.
+  const needed = unhealthy?.check && !watched && options.check === undefined ? unhealthy.check : undefined;
   const refuse = (chosen: Recorded[]): void => {
     const risks = chosen.flatMap((fault) => (isAllowed(fault) ? [] : risksOf(fault, header.modules)));
+    if (needed) risks.push(`${riskOfCheck(needed)}, unless you give a --check of your own`);
     if (risks.length > 0 && !options.dryRun) throw unvouched(file, risks);
   };
 
   const loadable = present(header.modules);
   let { chosen, lost } = choose(faults, (name) => given.has(name) || loadable.length > 0);
   refuse(chosen);
-  const { unhealthy } = recording;
-  const watched = unhealthy?.check !== undefined && isTrusted(unhealthy);
   if (own) enter(header.directory);
 
   const wanted = chosen.filter((fault) => !fault.start.builtin && !isGiven(fault));
@@ -73,8 +78,8 @@ export async function planReplay(
     if (own) enter(header.directory);
   }
   for (const line of new Set(lost.map(describeLoss))) warn(line);
-  if (unhealthy && !watched) {
-    const cure = unhealthy.check ? '--allow-commands, if you trust it' : '--check';
+  if (unhealthy && !watched && options.check === undefined) {
+    const cure = needed ? `--check, or --allow-commands to ${riskOfCheck(needed)}` : '--check';
     warn(
       `cannot repeat the health check ${unhealthy.probe}, which failed the run. For a verdict, add ${cure}`,
     );

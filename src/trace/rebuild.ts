@@ -63,8 +63,6 @@ export function risksOf(recorded: Recorded, modules: readonly string[]): string[
   const { builtin, parameters, export: name } = recorded.start;
   if (builtin === undefined) return [...present(modules).map((source) => `load ${source}`), `call ${name}`];
   const { run, undo, user } = (builtin === 'command' ? (parameters ?? {}) : {}) as Record<string, unknown>;
-  const running = (command: unknown): string =>
-    `run ${Array.isArray(command) ? showCommand(command.map(String)) : JSON.stringify(command)}`;
   const as = user === undefined ? '' : ` as ${JSON.stringify(user)}`;
   if (run) return (undo ? [run, undo] : [run]).map((command) => running(command) + as);
   const powers = powersIn(parameters);
@@ -74,4 +72,12 @@ export function risksOf(recorded: Recorded, modules: readonly string[]): string[
     );
   if (isClusterRecord(builtin)) return clusterRisks(builtin, parameters);
   return [`${builtin === 'grpc' ? 'use your token to inject' : 'inject'} ${callOf(recorded)}`];
+}
+
+export function riskOfCheck(check: string | string[]): string {
+  return `${typeof check === 'string' ? `ask ${check}` : running(check)} as a health check`;
+}
+
+function running(command: unknown): string {
+  return `run ${Array.isArray(command) ? showCommand(command.map(String)) : JSON.stringify(command)}`;
 }

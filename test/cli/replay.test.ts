@@ -179,6 +179,21 @@ await t.test(
   },
 );
 
+await t.test("a stranger's failure does not pass for want of its health check", async (t) => {
+  const { pid } = await startServer(t);
+  const mark = newFile('mark');
+  const check = ['sh', '-c', `touch ${mark}; false`];
+  const trace = writeTrace(newFile(), [
+    ...faultEvents({ at: 0, parameters: { targets: [{ pid }], duration: 0 }, label: 'x' }),
+    { at: 2, path: '', type: 'unhealthy', probe: 'p', check, limit: 0.1, timeout: 10 },
+  ]);
+  const refused = await gremlins(['replay', trace]);
+  t.match(refused, { exitCode: 2, stderr: /run sh -c .* as a health check, unless you give a --check/ });
+  t.equal((await gremlins(['replay', trace, '--check', 'true'])).exitCode, 0);
+  t.notOk(existsSync(mark));
+  t.equal((await gremlins(['replay', trace, '--allow-commands'])).exitCode, 1);
+});
+
 await t.test('a gRPC fault replays', async (t) => {
   const { port } = await startShop(t, { chaos: disruptionListener() });
   const client = shopClient(t, port);
