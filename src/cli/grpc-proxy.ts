@@ -13,9 +13,10 @@ import { endpointsOf, measureHits } from '../grpc/hits.ts';
 import { protoCatalog } from '../grpc/protos.ts';
 import { readSpecFile, type SpecFile } from '../grpc/spec-file.ts';
 import { readTls } from '../grpc/tls.ts';
-import { type Address, addressSchema, showAddress } from '../intercept/address.ts';
+import { type Address, proxyAddresses, showAddress } from '../intercept/address.ts';
 import { type GrpcProxyOptions, startGrpcProxy } from '../intercept/grpc/proxy.ts';
 import type { Tap } from '../intercept/grpc/tap.ts';
+import { stand } from '../intercept/standing.ts';
 import { printHits } from './disrupting.ts';
 import type { ProxyOptions } from './proxy.ts';
 
@@ -27,10 +28,7 @@ interface Rules {
 
 /** Checks and loads all that the gRPC proxy needs. The result starts it, until its scope is left. */
 export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Scope) => Promise<void>> {
-  const listen = validate('--listen', addressSchema, options.listen);
-  const upstream = validate('--upstream', addressSchema, options.upstream);
-  if (upstream.port === 0 || leadsTo(upstream, listen))
-    throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
+  const { listen, upstream } = proxyAddresses(options);
   const from = z.enum(['loopback', 'any']).optional();
   const allowUnauthenticated = validate(
     '--allow-unauthenticated',
@@ -88,7 +86,6 @@ export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Sc
   };
 }
 
-/** The rules live and die with this process, so they need neither the journal nor a lease. */
 async function hold(
   scope: Scope,
   control: Control,
@@ -97,18 +94,10 @@ async function hold(
 ): Promise<void> {
   const alterations = disruption.armed.map(({ alteration }) => alteration);
   const summary = `disrupt ${endpointsOf(alterations)} on ${address}`;
-  const effect = { effect: 'proxy-rule', id, summary };
   control.begin(disruption);
-  scope.record({ type: 'start', name: 'grpc' });
-  scope.record({ type: 'applied', ...effect, hits: [{ label: address }], duration: duration ?? 0 });
-  scope.defer(() => {
+  stand(scope, { name: 'grpc', id, summary, hits: [{ label: address }], duration }, () => {
     if (control.current === disruption) control.end();
-    scope.record({
-      type: 'reverted',
-      ...effect,
-      measures: measureHits(alterations, disruption.hits, scope.log),
-    });
-    scope.record({ type: 'end', name: 'grpc', outcome: 'ok' });
+    return measureHits(alterations, disruption.hits, scope.log);
   });
   await scope.clock.sleep(duration ?? Infinity, scope.signal);
 }
@@ -150,12 +139,4 @@ function tlsOf(options: ProxyOptions): Pick<GrpcProxyOptions, 'tls' | 'upstreamT
     tls: tlsCert ? { ...served, requestCert: tlsCa !== undefined } : undefined,
     upstreamTls: options.upstreamTls || ca || cert || servername ? { ...dialled, servername } : undefined,
   };
-}
-
-/** A proxy that is its own upstream opens connections without end. */
-function leadsTo(upstream: Address, listen: Address): boolean {
-  const isLocal = ({ host }: Address): boolean => /^(localhost|127\.0\.0\.1|::1?|0\.0\.0\.0)$/i.test(host);
-  return (
-    upstream.port === listen.port && (upstream.host === listen.host || (isLocal(upstream) && isLocal(listen)))
-  );
 }

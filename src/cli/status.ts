@@ -46,7 +46,8 @@ export function describeEffects(effects: InForce[]): string[] {
 function timeLeft({ phase, orphaned, remaining }: Pick<InForce, 'phase' | 'orphaned' | 'remaining'>): string {
   if (phase === 'failed' || phase === 'unreadable') return phase;
   if (orphaned) return 'orphaned';
-  return phase === 'holding' ? formatDuration(remaining) : phase;
+  if (phase !== 'holding') return phase;
+  return remaining === null ? 'until stopped' : formatDuration(remaining);
 }
 
 function describeHost(folder: string): string[] {

@@ -71,6 +71,18 @@ export interface Journal {
   others(effect: Effect, id: string, kind?: string): { state: unknown; notes: object }[];
   /** Returns once the effect is on disk and watched. */
   add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect;
+  /** Has `status` show something that ends with this process, and so needs no undo. Returns what takes it off. */
+  list(listing: Listing): () => void;
+}
+
+export interface Listing {
+  id: string;
+  effect: string;
+  summary: string;
+  hits: Hit[];
+  path: string;
+  /** Missing if it lasts as long as the process. */
+  duration?: number;
 }
 
 export interface JournalledEffect {

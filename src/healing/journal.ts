@@ -1,5 +1,5 @@
 import { poll, systemClock } from '../core/clock.ts';
-import type { Effect, Journal, JournalledEffect, Plan } from '../core/effect.ts';
+import type { Effect, Journal, JournalledEffect, Listing, Plan } from '../core/effect.ts';
 import { messageOf } from '../core/errors.ts';
 import type { Measures } from '../core/events.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
@@ -16,6 +16,7 @@ import {
   writeEntry,
 } from './entry.ts';
 import { ownHolder, pidOf } from './holder.ts';
+import { addListing } from './listings.ts';
 import { isOrphan } from './recovery.ts';
 import { isHere, note, othersOf, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
 import { Watchdog } from './watchdog.ts';
@@ -84,6 +85,11 @@ export class RunJournal implements Journal {
     }
     this.#entries.add(entry);
     return this.#track(entry, effect, duration, times);
+  }
+
+  list(listing: Listing): () => void {
+    recordLastFault(this.folder, listing.summary);
+    return addListing(this.folder, listing);
   }
 
   #track(

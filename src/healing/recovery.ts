@@ -16,6 +16,7 @@ import {
   type Unreadable,
 } from './entry.ts';
 import { type Holder, isDead, isFromThisBoot, ownHolder } from './holder.ts';
+import { removeDeadListings } from './listings.ts';
 import { foreignNamespace, isHere, note, othersOf, revertHeld } from './reverting.ts';
 
 /** Seconds that `heal` gives a live owner to start its own undo, by the phase that it is in. */
@@ -53,6 +54,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   const isKept = (holder: Holder): boolean => options.keepOwnRuns === true && holder === ownHolder();
   dismissRuns(folder, which === 'all' ? (holder) => !isKept(holder) : isDead);
   removeLeftovers(folder);
+  removeDeadListings(folder);
 
   const take = (entry: Entry): Promise<void> =>
     healEntry(folder, entry, options).then(

@@ -2,6 +2,7 @@ import { systemClock } from '../core/clock.ts';
 import type { Hit } from '../core/events.ts';
 import { readJournal } from './entry.ts';
 import { isFromThisBoot, pidOf } from './holder.ts';
+import { readListings } from './listings.ts';
 import { describeUnreadable, isOrphan } from './recovery.ts';
 
 export interface InForce {
@@ -12,8 +13,8 @@ export interface InForce {
   path?: string;
   phase: 'applying' | 'holding' | 'reverting' | 'failed' | 'unreadable';
   startedAt?: string;
-  /** Seconds until it is reverted. */
-  remaining: number;
+  /** Seconds until it is reverted. Null for a rule that lasts as long as its proxy. */
+  remaining: number | null;
   /** The pid of the gremlins that answers for it. */
   owner?: number;
   /** Its owner is dead or overdue, so it stands until somebody heals it. */
@@ -21,15 +22,13 @@ export interface InForce {
   error?: string;
 }
 
-/** The journal without its private parts. */
+/** The journal without its private parts, and the rules of live proxies. */
 export function effectsInForce(folder: string): InForce[] {
   const { entries, unreadable } = readJournal(folder);
   const known = entries.map((entry): InForce => {
     const { id, kind, holder, change, progress } = entry;
     const { summary, hits, path, startedAt } = change;
-    const left =
-      isFromThisBoot(holder) && progress.phase !== 'failed' ? progress.endsAt - systemClock.now() : 0;
-    const remaining = Math.max(0, Math.round(left * 1000) / 1000);
+    const remaining = isFromThisBoot(holder) && progress.phase !== 'failed' ? until(progress.endsAt) : 0;
     return {
       id,
       effect: kind,
@@ -44,8 +43,17 @@ export function effectsInForce(folder: string): InForce[] {
       error: progress.error,
     };
   });
+  const listed = readListings(folder).map(
+    ({ holder, endsAt, ...listing }): InForce => ({
+      ...listing,
+      phase: 'holding',
+      remaining: endsAt === undefined ? null : until(endsAt),
+      owner: pidOf(holder),
+      orphaned: false,
+    }),
+  );
   return [
-    ...known.sort((a, b) => String(a.startedAt).localeCompare(String(b.startedAt))),
+    ...[...known, ...listed].sort((a, b) => String(a.startedAt).localeCompare(String(b.startedAt))),
     ...unreadable.map(
       (entry): InForce => ({
         id: entry.id,
@@ -59,4 +67,8 @@ export function effectsInForce(folder: string): InForce[] {
       }),
     ),
   ];
+}
+
+function until(time: number): number {
+  return Math.max(0, Math.round((time - systemClock.now()) * 1000) / 1000);
 }

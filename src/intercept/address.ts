@@ -1,4 +1,5 @@
-import { parsed } from '../core/validate.ts';
+import { InputError } from '../core/errors.ts';
+import { parsed, validate } from '../core/validate.ts';
 
 export interface Address {
   host: string;
@@ -16,6 +17,19 @@ export const addressSchema = parsed<string, Address>(
       : undefined;
   },
 );
+
+/** Refuses a proxy that is its own upstream, as it would open connections without end. */
+export function proxyAddresses(
+  given: Record<'listen' | 'upstream', string | number>,
+): Record<'listen' | 'upstream', Address> {
+  const listen = validate('--listen', addressSchema, `${given.listen}`);
+  const upstream = validate('--upstream', addressSchema, `${given.upstream}`);
+  const isHere = ({ host }: Address): boolean => /^(localhost|127\.0\.0\.1|::1?|0\.0\.0\.0)$/i.test(host);
+  const isSameHost = listen.host === upstream.host || (isHere(listen) && isHere(upstream));
+  if (upstream.port === 0 || (isSameHost && listen.port === upstream.port))
+    throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
+  return { listen, upstream };
+}
 
 export function showAddress({ host, port }: Address): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;

@@ -7,6 +7,7 @@ import { type Address, showAddress } from './address.ts';
 import { startCallRelay } from './call-relay.ts';
 import { type RelayOptions, startRelay } from './relay.ts';
 import type { Rule } from './rules.ts';
+import { stand } from './standing.ts';
 
 /** What passes through a proxy, and the rules that are in force on it. */
 export interface Traffic<C extends Context> {
@@ -21,6 +22,7 @@ export interface Traffic<C extends Context> {
 /** A protocol and its rules, checked and loaded. */
 export interface Interception<C extends Context = never> {
   protocol: string;
+  upstream: Address;
   rules: Rule<C>[];
   traffic(problem: (what: string) => void): Traffic<C>;
 }
@@ -38,23 +40,16 @@ export function intercept<C extends Context>(scope: Scope, interception: Interce
   const traffic = interception.traffic(problem);
   const { unit } = traffic;
 
-  const apply = (within: Scope, rule: Rule<C>, duration = 0): void => {
+  const apply = (within: Scope, rule: Rule<C>, duration?: number): void => {
     const { name } = rule;
-    const effect = {
-      effect: 'proxy-rule',
-      id: within.runtime.journal.newId(),
-      summary: `apply ${name} to ${unit}`,
-    };
+    const summary = `apply ${name} to the ${unit} of ${showAddress(interception.upstream)}`;
     const active = new ActiveRule(rule, within, problem);
-    within.record({ type: 'start', name });
-    traffic.add(active);
-    within.record({ type: 'applied', ...effect, hits: [], duration });
-    within.defer(() => {
+    stand(within, { name, id: within.runtime.journal.newId(), summary, hits: [], duration }, () => {
       traffic.remove(active);
-      within.record({ type: 'reverted', ...effect, measures: { [unit]: active.hits } });
       if (active.hits === 0) within.log.warn(`${name} hit no ${unit}`);
-      within.record({ type: 'end', name, outcome: 'ok' });
+      return { [unit]: active.hits };
     });
+    traffic.add(active);
   };
 
   if (interception.rules.length > 0) scope.runtime.admit();
@@ -72,8 +67,9 @@ export function intercept<C extends Context>(scope: Scope, interception: Interce
 export async function startProxy<C extends Context>(
   scope: Scope,
   interception: Interception<C>,
-  { listen, upstream }: Record<'listen' | 'upstream', Address>,
+  listen: Address,
 ): Promise<Intercepting<C>> {
+  const { upstream } = interception;
   const start = interception.protocol === 'grpc' ? startCallRelay : startRelay;
   const running = intercept(scope, interception);
   const relay = await start({ listen, upstream, open: running.open, problem: running.problem });

@@ -5,7 +5,7 @@ import { whole } from '../config/values.ts';
 import { InputError } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
 import { options, validate } from '../core/validate.ts';
-import { type Address, addressSchema, showAddress } from './address.ts';
+import { type Address, proxyAddresses } from './address.ts';
 import { type CallTap, callTap } from './call-relay.ts';
 import { messageTraffic } from './message-traffic.ts';
 import { type Intercepting, type Interception, intercept, startProxy } from './proxy.ts';
@@ -54,22 +54,17 @@ export async function prepareProxy(
   request: ProxyRequest,
   inline?: object,
 ): Promise<(scope: Scope) => Promise<Intercepting>> {
-  const listen = validate('--listen', addressSchema, `${request.listen}`);
-  const upstream = validate('--upstream', addressSchema, `${request.upstream}`);
-  const isHere = ({ host }: Address): boolean => ['localhost', '127.0.0.1', '0.0.0.0', '::'].includes(host);
-  const isSameHost = listen.host === upstream.host || (isHere(listen) && isHere(upstream));
-  if (upstream.port === 0 || (isSameHost && listen.port === upstream.port))
-    throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
+  const { listen, upstream } = proxyAddresses(request);
   const rules = request.rules ? fromFile(request.rules) : fromData('triggers.Proxy', inline ?? {});
   const interception = await load(request, rules, upstream);
-  return (scope) => startProxy(scope, interception, { listen, upstream });
+  return (scope) => startProxy(scope, interception, listen);
 }
 
 /** For a gRPC proxy that another part runs. */
 export async function prepareGrpcTap(
   source: Source,
   proto: string[] | undefined,
-  upstream: Address = { host: 'unknown', port: 0 },
+  upstream: Address,
 ): Promise<(scope: Scope) => CallTap> {
   const folder = dirname(source.placeOf([]));
   const interception = await load(
@@ -91,6 +86,7 @@ async function load(
   if (protocol === 'tcp')
     return {
       protocol,
+      upstream,
       rules: parse(tcpRules).faults.map(compileTcpRule),
       traffic: tcpTraffic,
     } as Interception;
@@ -99,6 +95,7 @@ async function load(
   const loaded = await loadProtocol(protocol, { ...settings, proto: files }, process.cwd());
   return {
     protocol: typeof protocol === 'string' ? protocol : 'a translator of your own',
+    upstream,
     rules: settings.faults.map(compileRule),
     traffic: (problem: (what: string) => void) =>
       messageTraffic({ protocol: loaded, limit: settings.maxMessage, peers: [], problem }, upstream),

@@ -1,11 +1,14 @@
 import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import grpc from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 import t from 'tap';
 import { and, faults, messages, metafaults, tcp, triggers } from '../../src/index.ts';
-import { enterLab } from '../helpers/lab.ts';
+import { gremlins, status, writeModule } from '../helpers/gremlins.ts';
+import { enterLab, scratch } from '../helpers/lab.ts';
 import { fixture, isStopped, run, start, startServer } from '../helpers/processes.ts';
 import { dial, echo, exchange, listening, serve, startProxy } from '../helpers/proxy.ts';
 import { until } from '../helpers/wait.ts';
@@ -97,6 +100,35 @@ t.test('a cut holds messages until heal, and what a rule holds goes when the rul
     await release();
     await socket.has(lines(type));
   }
+});
+
+t.test('status lists the rules in force, and none of a proxy that was killed', async (t) => {
+  const env = { GREMLINS_STATE_DIR: join(scratch(), 'state') };
+  const upstream = await serve(t, echo);
+  const module = writeModule(`import { messages } from 'gremlins-chaos';
+    const rule = { name: 'lossy', do: 'drop' };
+    const link = triggers.Proxy({ protocol: 'jsonl', listen: 0, upstream: ${upstream}, faults: [rule] });
+    export const profile = [link, triggers.Periodic(0.01, link.inject(messages.duplicate(), '1h'))];`);
+  const running = gremlins(['-p', module], { env });
+  t.teardown(() => void running.kill('SIGKILL'));
+  await running.logged(/apply duplicate/);
+  const [standing, injected] = await status({ env });
+  const summary = `apply lossy to the messages of 127.0.0.1:${upstream}`;
+  t.match(standing, { summary, remaining: null, owner: running.pid, orphaned: false });
+  t.ok(injected.remaining > 3500 && injected.remaining < 3600);
+  t.match((await gremlins(['status'], { env })).stdout, /until stopped +\d+ +apply lossy.*last took hold/s);
+  running.kill('SIGKILL');
+  await running;
+  t.same(await status({ env }), []);
+  await gremlins(['heal'], { env });
+  t.same(readdirSync(join(env.GREMLINS_STATE_DIR, 'listings')), []);
+
+  const { hold } = await before(t, []);
+  const count = async () => (await status()).filter((each) => each.summary.includes('corrupt')).length;
+  const release = await hold(messages.corrupt());
+  t.equal(await count(), 1);
+  await release();
+  t.equal(await count(), 0);
 });
 
 t.test('a message can set off a fault on the host, or on the upstream', async (t) => {
