@@ -3,8 +3,7 @@ import type { Context, Fault } from '../core/context.ts';
 import type { BuiltinFault } from '../core/define.ts';
 import { type Duration, duration, formatDuration, period } from '../core/duration.ts';
 import { faultSchema, makeFault } from '../core/fault.ts';
-import { options as optionsOf, validate, wholeNumber } from '../core/validate.ts';
-import { oneOrMore } from '../host/network/addresses.ts';
+import { oneOrMore, options as optionsOf, validate, wholeNumber } from '../core/validate.ts';
 import { fileSchema, urlSchema } from './nodes.ts';
 
 export interface AtMostOptions {

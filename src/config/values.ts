@@ -20,8 +20,8 @@ export function choice<const Name extends string>(names: readonly Name[]): z.Zod
   return described(parsed<Name, Name>(`one of ${names.join(', ')}`, find), { enum: names });
 }
 
-/** A value or a list of them, as a list. */
-export function oneOrMore<Item, Input>(
+/** A value or a list of them, as a list. An error in a lone value has no index, so that its line can be found. */
+export function valueOrList<Item, Input>(
   item: z.ZodType<Item, Input>,
   json: Record<string, unknown> = item.meta() ?? {},
 ): z.ZodType<Item[], Input | readonly Input[]> {

@@ -62,6 +62,17 @@ export function wholeNumber(what: string, min: number, max: number): z.ZodType<n
   });
 }
 
+/** A list of at least one, where a single item may stand for a list of it. */
+export function oneOrMore<Output, Input>(
+  item: z.ZodType<Output, Input>,
+  what: string,
+): z.ZodType<Output[], Input | readonly Input[]> {
+  return z.preprocess(
+    (value: Input | readonly Input[]) => (Array.isArray(value) || value === undefined ? value : [value]),
+    z.array(item, `expected a list of ${what}s`).min(1, `expected at least one ${what}`).max(1000),
+  );
+}
+
 /** A command: a program and its arguments, never a line for a shell. */
 export const argumentArray = parsed<readonly string[], string[]>(
   "an argument array such as ['redis-server', 'test.conf']",

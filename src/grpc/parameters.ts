@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { duration } from '../core/duration.ts';
-import { options, wholeNumber } from '../core/validate.ts';
-import { hostSchema, oneOrMore } from '../host/network/addresses.ts';
+import { oneOrMore, options, wholeNumber } from '../core/validate.ts';
+import { hostSchema } from '../host/network/addresses.ts';
 import { endpointsSchema } from './spec.ts';
 
 /** What `faults.grpc` takes, and the `grpc` key of a file holds. */

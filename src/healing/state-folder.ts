@@ -1,8 +1,9 @@
-import { accessSync, constants, lstatSync, mkdirSync, readlinkSync, realpathSync, statSync } from 'node:fs';
+import { accessSync, constants, lstatSync, mkdirSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import { inUserNamespace, ownUser } from '../host/self.ts';
+import { wayTo } from '../host/way.ts';
 
 export const SYSTEM_FOLDER = '/var/lib/gremlins';
 const PARTS = ['journal', 'receipts', 'runs', 'traces'];
@@ -35,7 +36,7 @@ export function existingStateFolder(): string | undefined {
   const path = stateFolderPath();
   try {
     accessSync(path, constants.R_OK | constants.X_OK);
-    const folder = realpathSync(path);
+    const folder = realpathSync.native(path);
     for (const part of ['', 'modules', ...PARTS]) checkPrivate(join(folder, part));
     checkWayTo(path);
     return folder;
@@ -62,21 +63,18 @@ function checkPrivate(folder: string): void {
 }
 
 /** Whoever can replace a folder or link on the way can replace the state folder. */
-function checkWayTo(path: string): void {
-  const stats = lstatSync(path, { throwIfNoEntry: false });
-  const parent = dirname(path);
+function checkWayTo(folder: string): void {
   const elsewhere = 'Set GREMLINS_STATE_DIR to a path that only you and root control';
-  if (stats && ![0, ownUser()].includes(stats.uid) && !(stats.uid === UNMAPPED && inUserNamespace())) {
-    throw refusal(`${path}, on the way to it, belongs to user ${stats.uid}`, elsewhere);
+  for (const { path, stats } of wayTo(folder)) {
+    if (!stats) continue;
+    const { uid, gid, mode } = stats;
+    if (![0, ownUser()].includes(uid) && !(uid === UNMAPPED && inUserNamespace()))
+      throw refusal(`${path}, on the way to it, belongs to user ${uid}`, elsewhere);
+    // Under the usual umask of 002 a user's folders are writable by a group that holds that user alone.
+    const others = gid === ownUser() && gid === process.getegid?.() ? 0o002 : WRITABLE_BY_OTHERS;
+    if (stats.isDirectory() && mode & others && !(mode & STICKY))
+      throw refusal(`others can write to ${path}, on the way to it`, elsewhere);
   }
-  if (stats?.isSymbolicLink()) checkWayTo(resolve(realpathSync(parent), readlinkSync(path)));
-  if (parent === path) return;
-  const { mode, gid } = statSync(parent, { throwIfNoEntry: false }) ?? { mode: 0 };
-  // Under the usual umask of 002 a user's folders are writable by a group that holds that user alone.
-  const others = gid === ownUser() && gid === process.getegid?.() ? 0o002 : WRITABLE_BY_OTHERS;
-  if (mode & others && !(mode & STICKY))
-    throw refusal(`others can write to ${parent}, on the way to it`, elsewhere);
-  checkWayTo(parent);
 }
 
 function refusal(problem: string, cure: string): InputError {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Partition } from '../cluster/shapes.ts';
 import { anyNumber } from '../config/comparisons.ts';
-import { choice, delay, described, either, oneOrMore, seconds, whole } from '../config/values.ts';
+import { choice, delay, described, either, seconds, valueOrList, whole } from '../config/values.ts';
 import { suggest } from '../core/suggest.ts';
 import { options, parsed, show } from '../core/validate.ts';
 
@@ -60,7 +60,7 @@ export function nodeSchema(names: readonly string[]): z.ZodType<NodeChoice, Node
 /** The schema of each behaviour that takes a value, by its key. */
 export function actionForms(): Record<string, z.ZodType<Action>> {
   const node = nodeSchema(['from', 'to', 'client', 'upstream']);
-  const nodes = oneOrMore(node);
+  const nodes = valueOrList(node);
   const someFields = <Value>(value: z.ZodType<Value>) =>
     z
       .record(z.string().min(1), value, 'expected fields and their values, such as { round: 3 }')

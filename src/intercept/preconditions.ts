@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { boundsShape, type Comparison, compare, comparisonShape } from '../config/comparisons.ts';
-import { choice, described, either, oneOrMore, whole } from '../config/values.ts';
+import { choice, described, either, valueOrList, whole } from '../config/values.ts';
 import type { Word } from '../config/vocabulary.ts';
 import { conditionSchema, holds } from '../core/conditions.ts';
 import type { Condition } from '../core/context.ts';
@@ -19,8 +19,8 @@ let made: Record<string, Word<Message>> | undefined;
 /** The keys of a `when`, beside `field`, `and`, `or` and `not`. Made on first use, to spare every start. */
 export function messageWords(): Record<string, Word<Message>> {
   if (made) return made;
-  const ends = oneOrMore(nodeSchema(['client', 'upstream', 'unknown']));
-  const numbers = oneOrMore(whole('a whole number', 1, Number.MAX_SAFE_INTEGER));
+  const ends = valueOrList(nodeSchema(['client', 'upstream', 'unknown']));
+  const numbers = valueOrList(whole('a whole number', 1, Number.MAX_SAFE_INTEGER));
   const count = described(
     either<Comparison>((value) =>
       value instanceof Object && !Array.isArray(value)
@@ -36,7 +36,7 @@ export function messageWords(): Record<string, Word<Message>> {
     from: { schema: ends, condition: (nodes: NodeName[]) => (message) => nodes.includes(message.from) },
     to: { schema: ends, condition: (nodes: NodeName[]) => (message) => nodes.includes(message.to) },
     type: {
-      schema: oneOrMore(text, { type: ['string', 'number'] }),
+      schema: valueOrList(text, { type: ['string', 'number'] }),
       condition: (types: string[]) => (message) => types.includes(message.envelope.lowerType),
     },
     direction: {
@@ -48,7 +48,7 @@ export function messageWords(): Record<string, Word<Message>> {
       condition: (wanted: boolean) => (message) => message.inOnePartition === wanted,
     },
     up: {
-      schema: oneOrMore(nodeSchema(['from', 'to', 'client', 'upstream'])),
+      schema: valueOrList(nodeSchema(['from', 'to', 'client', 'upstream'])),
       condition: (nodes: NodeChoice[]) => (message) => nodes.every((node) => message.isUp(node)),
     },
     step: {

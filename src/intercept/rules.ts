@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { described, either, likelihood, oneOrMore } from '../config/values.ts';
+import { described, either, likelihood, valueOrList } from '../config/values.ts';
 import { type ConditionData, vocabulary } from '../config/vocabulary.ts';
 import type { Context, Fault } from '../core/context.ts';
 import { messageOf } from '../core/errors.ts';
@@ -40,7 +40,7 @@ export const ruleShape = {
     ),
     { $ref: '#/$defs/condition' },
   ).optional(),
-  do: oneOrMore(
+  do: valueOrList(
     either<Action | Behaviour>((value) => (isFunction(value) ? ownFault : actionSchema())),
     { $ref: '#/$defs/behaviour' },
   ),

@@ -1,12 +1,12 @@
 import { constants, fstatSync, lstatSync, readlinkSync, type Stats } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf, SkipError } from '../../core/errors.ts';
 import { randomStream } from '../../core/random.ts';
 import { type Damage, forgetOriginal, MOST_BYTES, readAt, saveOriginal } from '../../healing/originals.ts';
 import { stateFolderPath } from '../../healing/state-folder.ts';
 import { ownUser } from '../self.ts';
+import { linksTo } from '../way.ts';
 import { existingPath, mountOf } from './mounts.ts';
 
 interface Order {
@@ -40,7 +40,7 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
     throw new Error(`${order.path} is a symbolic link, not a regular file. If you mean ${file}, name that`);
   if (!stats.isFile() || CONTROLS.test(mountOf(file).type))
     throw new Error(`${order.path} is not a regular file`);
-  refuseStrangersLinks(resolve(order.path), stats);
+  refuseStrangersLinks(order.path, stats);
   await (await openSame({ file, inode: String(stats.ino) }, constants.O_RDWR)).close();
   const { size } = stats;
   if (size === 0) throw new SkipError(`${order.path} is empty, so there is nothing to damage`);
@@ -131,13 +131,9 @@ export async function openSame(
 
 /** Or a daemon's user could point a folder of its own at /etc, and have root damage a file there. */
 function refuseStrangersLinks(path: string, file: Stats): void {
-  if (path === '/') return;
-  refuseStrangersLinks(dirname(path), file);
-  const link = lstatSync(path);
-  if (!link.isSymbolicLink()) return;
-  if (![0, ownUser(), file.uid].includes(link.uid))
+  const link = linksTo(path).find(({ owner }) => ![0, ownUser(), file.uid].includes(owner));
+  if (link)
     throw new Error(
-      `${path} is a link of user ${link.uid} that leads to another user's file. Name the real path`,
+      `${link.path} is a link of user ${link.owner} that leads to another user's file. Name the real path`,
     );
-  refuseStrangersLinks(resolve(existingPath(dirname(path)), readlinkSync(path)), file);
 }

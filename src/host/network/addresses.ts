@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import * as z from 'zod';
 import { codeOf } from '../../core/errors.ts';
-import { parsed } from '../../core/validate.ts';
+import { oneOrMore, parsed } from '../../core/validate.ts';
 import { plainAddress } from './sockets.ts';
 
 export const hostSchema = parsed<string, string>('a host name or an IP address', toHost);
@@ -16,17 +16,6 @@ const peerSchema = parsed<string, string>(
     return plain && Number(bits) <= (isIP(plain) === 4 ? 32 : 128) ? `${plain}/${Number(bits)}` : undefined;
   },
 );
-
-/** A list of at least one, where a single item may stand for a list of it. */
-export function oneOrMore<Output, Input>(
-  item: z.ZodType<Output, Input>,
-  what: string,
-): z.ZodType<Output[], Input | readonly Input[]> {
-  return z.preprocess(
-    (value: Input | readonly Input[]) => (Array.isArray(value) || value === undefined ? value : [value]),
-    z.array(item, `expected a list of ${what}s`).min(1, `expected at least one ${what}`).max(1000),
-  );
-}
 
 export const peersSchema = oneOrMore(peerSchema, 'peer').describe('host names, addresses or CIDR ranges');
 

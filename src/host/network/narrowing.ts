@@ -1,7 +1,8 @@
 import * as z from 'zod';
+import { oneOrMore } from '../../core/validate.ts';
 import { lazyEffect } from '../lazy-effect.ts';
 import { portSchema, targetsSchema } from '../processes/target.ts';
-import { directionSchema, oneOrMore, peersSchema } from './addresses.ts';
+import { directionSchema, peersSchema } from './addresses.ts';
 import { cutDuration } from './firewall.ts';
 
 /** The options that all grey network faults share. */

@@ -1,7 +1,6 @@
-import { lstatSync, readlinkSync } from 'node:fs';
-import { dirname, isAbsolute, join } from 'node:path';
 import { codeOf, SkipError } from '../../core/errors.ts';
 import { readProcess, TICKS_PER_SECOND, ticksSinceBoot, userOf } from '../proc.ts';
+import { linksTo } from '../way.ts';
 import { readForeignFile } from './foreign-file.ts';
 
 /** Allows for coarse file times and small steps of the clock. */
@@ -19,7 +18,9 @@ export function readPidFile(path: string): number {
   if (startedAt > file.stats.mtimeMs + MARGIN_MS) {
     throw new SkipError(`the pid file ${path} is stale: pid ${pid} started after it was written`);
   }
-  const stranger = [file.stats.uid, ...linkOwners(path)].find((uid) => uid !== 0 && uid !== userOf(pid));
+  // The owner of a link on the way chooses the file as much as the file's owner does.
+  const owners = [file.stats.uid, ...linksTo(path).map(({ owner }) => owner)];
+  const stranger = owners.find((uid) => uid !== 0 && uid !== userOf(pid));
   if (stranger === undefined) return pid;
   throw new SkipError(`the pid file ${path} belongs to user ${stranger}, but pid ${pid} to another user`);
 }
@@ -30,18 +31,4 @@ function open(path: string): ReturnType<typeof readForeignFile> {
   } catch (error) {
     throw codeOf(error) === 'ENOENT' ? new SkipError(`there is no pid file ${path}`) : error;
   }
-}
-
-/** The owner of a link on the way chooses the file as much as the file's owner does. */
-function linkOwners(path: string): number[] {
-  const folder = dirname(path);
-  if (folder === path) return [];
-  const stats = lstatSync(path);
-  if (!stats.isSymbolicLink()) return linkOwners(folder);
-  const target = readlinkSync(path);
-  return [
-    stats.uid,
-    ...linkOwners(folder),
-    ...linkOwners(isAbsolute(target) ? target : join(folder, target)),
-  ];
 }

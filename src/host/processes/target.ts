@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { period } from '../../core/duration.ts';
-import { argumentArray, options, parsed, show, wholeNumber } from '../../core/validate.ts';
+import { argumentArray, oneOrMore, options, parsed, show, wholeNumber } from '../../core/validate.ts';
 
 const SELECTORS = ['name', 'args', 'pid', 'pidFile', 'port', 'unit', 'user'] as const;
 
@@ -61,12 +61,9 @@ export const startOrTargetSchema = entry.refine(
   EMPTY,
 );
 
-export const targetsSchema = z
-  .preprocess(
-    (value: Targets) => (Array.isArray(value) || value === undefined ? value : [value]),
-    z.array(targetSchema, 'expected a list of targets').min(1, 'expected at least one target').max(1000),
-  )
-  .describe('the processes: names, or objects whose fields must all match');
+export const targetsSchema = oneOrMore(targetSchema, 'target').describe(
+  'the processes: names, or objects whose fields must all match',
+);
 
 export function selectorsOf(
   target: Partial<Record<(typeof SELECTORS)[number], unknown>>,

@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { choice, either, oneOrMore } from '../../config/values.ts';
+import { choice, either, valueOrList } from '../../config/values.ts';
 import type { Fault } from '../../core/context.ts';
 import { faultSchema } from '../../core/fault.ts';
 import { options } from '../../core/validate.ts';
@@ -18,7 +18,7 @@ const shape = behaviourSchema<Shape>(
 
 export const tcpRule = options({
   name: ruleShape.name,
-  do: oneOrMore(
+  do: valueOrList(
     either<Shape | Fault<TcpConnection>>((value) =>
       typeof value === 'function' ? (faultSchema as z.ZodType<Fault<TcpConnection>>) : shape,
     ),
