@@ -5,8 +5,8 @@ import { listFolder } from '../healing/files.ts';
 import { existingStateFolder } from '../healing/state-folder.ts';
 import { VERSION } from '../package.ts';
 
-// With a module's JavaScript at hand the compiler is never loaded, which saves most of a start and a fifth
-// of a daemon's memory. jiti's own cache is in the temporary folder, where any user could plant code for root.
+// With a module's JavaScript at hand the compiler is never loaded, which saves most of a start. jiti's own
+// cache is in the temporary folder, where any user could plant code for root.
 
 const FILES_KEPT = 500;
 const fresh = new Map<string, string>();

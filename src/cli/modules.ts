@@ -9,6 +9,7 @@ import { isTrigger } from '../core/trigger.ts';
 import * as api from '../index.ts';
 import { PACKAGE_ROOT } from '../package.ts';
 import { throughCache } from './compiled.ts';
+import { compile } from './compiler.ts';
 
 export interface Module {
   /** What expressions call it. */
@@ -137,7 +138,7 @@ async function loader(): Promise<Jiti> {
   for (const name of builtinProfiles())
     virtualModules[`gremlins-chaos/profiles/${name}`] = await importProfile(name);
   const from = join(process.cwd(), 'index.js');
-  const transform = throughCache(createJiti(from, { fsCache: false, interopDefault: false }).transform);
+  const transform = throughCache(compile);
   jiti = createJiti(from, { virtualModules, transform, fsCache: false, interopDefault: false });
   return jiti;
 }
