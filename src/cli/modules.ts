@@ -155,6 +155,7 @@ function describeFailure(source: string, error: unknown): string {
   ];
   const place = frames
     .map(([, frame]) => frame as string)
-    .find((frame) => !frame.startsWith(join(PACKAGE_ROOT, 'dist/')) && !frame.includes('/node_modules/'));
+    // Not by its folder: the code cache keeps the path that the bundle had when the cache was made.
+    .find((frame) => !/\/dist\/bundle\.cjs:|\/node_modules\//.test(frame));
   return `${place ?? source}: ${message.replace(/\nRequire stack:.*/s, '')}`;
 }
