@@ -16,7 +16,8 @@ export async function hostGauge(resource: Resource): Promise<Gauge> {
   if (resource === 'memory') return () => mem().then(({ total, available }) => total - available);
   // Its first answer is the average since boot.
   await currentLoad();
-  return async () => (await currentLoad()).currentLoad;
+  // The kernel's count of time spent waiting for disks can go back, which would take a busy host past 100%.
+  return async () => Math.min((await currentLoad()).currentLoad, 100);
 }
 
 /** The sum over the target's processes, found afresh each time. One core is 100%, and memory is resident memory. */
@@ -31,6 +32,7 @@ export async function processGauge(
     // The same stream each time, so that `choose: 'one'` stays with its choice.
     const random = randomStream(scope.runtime.seed, scope.path);
     const members = (await findTargets([target], { random })).flatMap((match) => match.members);
+    const asked = clock.now();
     const usage = await pidusage(
       members.map(({ pid }) => pid),
       { maxage: PIDUSAGE_MEMORY },
@@ -43,8 +45,9 @@ export async function processGauge(
         usage[pid] ? [[`${pid} ${start}`, usage[pid].ctime] as const] : [],
       ),
     );
+    // From the start of one look to the end of the next, so that a late answer never reads as a burst of work.
     const [before, now] = [earlier, clock.now()];
-    earlier = { at: now, times };
+    earlier = { at: asked, times };
     const spent = [...times].flatMap(([key, time]) =>
       before.times.has(key) ? time - (before.times.get(key) as number) : [],
     );
