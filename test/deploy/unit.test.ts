@@ -2,7 +2,7 @@ import { copyFileSync, existsSync, mkdirSync, symlinkSync, writeFileSync } from 
 import { join } from 'node:path';
 import t from 'tap';
 import { enterLab, ROOT } from '../helpers/lab.ts';
-import { isRunning, isStopped, pidsMatching, procFile, run } from '../helpers/processes.ts';
+import { isRunning, isStopped, listensOn, pidsMatching, procFile, run } from '../helpers/processes.ts';
 import { bootSystemd } from '../helpers/systemd.ts';
 import { until } from '../helpers/wait.ts';
 
@@ -14,13 +14,14 @@ const property = (unit, name) => systemctl('show', '--value', `--property=${name
 const serve = (port) => ['/run/node/bin/node', '/run/checkout/test/fixtures/server.js', `--port=${port}`];
 const servers = (port) => pidsMatching(new RegExp(`^\\S*node \\S*server.js --port=${port}$`));
 const listening = (port) =>
-  until(`port ${port} is served`, () =>
-    servers(port).find((pid) => procFile(pid, 'comm') === 'echo-server\n'),
-  );
+  until(`port ${port} is served`, () => servers(port).find((pid) => listensOn(pid, port)));
 
 symlinkSync('/run/checkout/bin/gremlins.js', `${root}/usr/local/bin/gremlins`);
 copyFileSync(UNIT, `${root}/etc/systemd/system/gremlins@.service`);
 mkdirSync(`${root}/etc/gremlins`);
+// A unit that came back after its kill would inject again, and race with the look at what had healed.
+mkdirSync(`${root}/etc/systemd/system/gremlins@.service.d`);
+writeFileSync(`${root}/etc/systemd/system/gremlins@.service.d/slow.conf`, '[Service]\nRestartSec=1h\n');
 
 async function startProfile(name, fault) {
   const source = `import { faults, triggers } from 'gremlins-chaos';\nexport const profile = [triggers.Periodic(0.05, ${fault})];`;
@@ -63,7 +64,8 @@ await t.test('enabling it with a built-in profile is all a node needs, and it lo
 await t.test('a pause ends when the unit is stopped, and when all of it is killed', async (t) => {
   const pid = await startService('paused', 7001);
   await startProfile('pause', "faults.pauseDaemons([{ unit: 'paused' }], 600)");
-  await until('it is paused', () => isStopped(pid));
+  await holding();
+  t.ok(isStopped(pid));
   await systemctl('stop', 'gremlins@pause');
   t.ok(isRunning(pid));
 

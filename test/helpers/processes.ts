@@ -1,5 +1,5 @@
 import { spawn } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { onHost, ROOT, requireLab } from './lab.ts';
@@ -60,6 +60,29 @@ export function procFile(pid, name) {
   }
 }
 
+/** Whether that very process has a socket that waits on the port. */
+export function listensOn(pid, port, protocol = 'tcp') {
+  const hex = port.toString(16).toUpperCase().padStart(4, '0');
+  const row = new RegExp(`:${hex} 0+:0000 ${protocol === 'tcp' ? '0A' : '07'}(?: +\\S+){5} +(\\d+)`, 'g');
+  const tables = procFile(pid, `net/${protocol}`) + procFile(pid, `net/${protocol}6`);
+  const sockets = [...tables.matchAll(row)].map(([, inode]) => `socket:[${inode}]`);
+  return openFiles(pid).some((file) => sockets.includes(file));
+}
+
+/** What a process's descriptors lead to. Both it and they may go while they are read. */
+export function openFiles(pid) {
+  const unlessGone = (read) => {
+    try {
+      return read();
+    } catch {
+      return [];
+    }
+  };
+  return unlessGone(() => readdirSync(`/proc/${pid}/fd`)).flatMap((descriptor) =>
+    unlessGone(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)),
+  );
+}
+
 let nextPort = 7000;
 
 /**
@@ -84,12 +107,8 @@ export async function startServer(
     for (const each of pids()) process.kill(each, 'SIGKILL');
     await until('the server is gone', () => pids().length === 0);
   });
-  const hex = port.toString(16).toUpperCase().padStart(4, '0');
-  const listens = (of = pids()[0]) => {
-    const tables = procFile(of, 'net/tcp') + procFile(of, 'net/tcp6');
-    return new RegExp(`:${hex} 0+:0000 0A`).test(tables) && procFile(of, 'comm') === 'echo-server\n';
-  };
-  await until('the server listens', () => listens(pid));
+  const listens = (of = pids()[0]) => listensOn(of, port);
+  await until('the server listens', () => listens(pid) && listensOn(pid, port, 'udp'));
   return { pid, port, command, target: { args: `server.js --port=${port} ${tag}` }, pids, listens };
 }
 
