@@ -68,8 +68,10 @@ await t.test(
 
 await t.test("a module beside another copy of the package gets the running command's instance", async (t) => {
   const cwd = folderWith({ 'outer.mjs': "export { hello } from './inner.mjs';", 'inner.mjs': esm('joined') });
+  // Other tests' runs write and rename the code cache meanwhile.
+  const options = { recursive: true, filter: (path) => !path.includes('.cache') };
   for (const part of ['package.json', 'dist'])
-    cpSync(`/run/checkout/${part}`, join(cwd, 'node_modules/gremlins-chaos', part), { recursive: true });
+    cpSync(`/run/checkout/${part}`, join(cwd, 'node_modules/gremlins-chaos', part), options);
   t.match(
     (await gremlins(['-m', './outer.mjs', '-f', 'hello', '--dry-run'], { cwd })).stdout,
     /^hello\n {2}function: your own/,

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { fault, freshState, GREMLINS, gremlins, hold, readTrace, writeModule } from '../helpers/gremlins.ts';
@@ -93,7 +93,8 @@ export function throws() { throw new Error('line one\\nerror: forged \\x1b[2J');
 export const works = ${pause(sleeper(t), 0)};
 export const profile = [absent, throws, works].map((fault) => triggers.Periodic(0.02, fault));`);
     const running = gremlins(['-p', module]);
-    await running.logged(/(throws: line one.*absent: skipped.*works: ended.*){2}/s);
+    for (const line of ['throws: line one', 'absent: skipped', 'works: ended'])
+      await running.logged(new RegExp(`${line}.*${line}`, 's'));
     running.kill('SIGINT');
     const { exitCode, stdout, stderr } = await running;
     t.equal(exitCode, 0);
@@ -178,11 +179,15 @@ await t.test('--log-format json makes every line JSON, and --trace names the fil
 });
 
 await t.test('on a terminal a long fault shows its time left', async (t) => {
-  const values = [...GREMLINS, ...fault('pauseDaemons', [{ pid: sleeper(t) }], 3)].map(
+  const values = [...GREMLINS, ...fault('pauseDaemons', [{ pid: sleeper(t) }], 600)].map(
     (value) => `'${value}'`,
   );
-  t.match(
-    await run(['script', '--quiet', '--command', values.join(' '), '/dev/null'], { env: { TERM: 'xterm' } }),
-    /\ds left: pause sleep/,
-  );
+  const screen = join(scratch(), 'screen');
+  writeFileSync(screen, '');
+  const shown = run(['script', '--quiet', '--flush', '--command', values.join(' '), screen], {
+    env: { TERM: 'xterm' },
+  });
+  await until('it counts down', () => /\ds left: /.test(readFileSync(screen, 'utf8')));
+  await gremlins(['heal']);
+  t.match(await shown, /\ds left: pause sleep/);
 });

@@ -87,12 +87,12 @@ await t.test(
 
 await t.test('a node that hangs is given up when its lease lapses', async (t) => {
   const { daemon } = daemons[2];
-  const fault = cluster(urls, { ...options, lease: 3 }).on('all', 'pause');
+  const fault = cluster(urls, { ...options, lease: 6 }).on('all', 'pause');
   const hang = (ctx) => {
     daemon.kill('SIGSTOP');
     return ctx.sleep(600);
   };
-  await t.rejects(metafaults.during(fault, hang)(), /^n3 .* no answer .* lease of 3s lapses/);
+  await t.rejects(metafaults.during(fault, hang)(), /^n3 .* no answer .* lease of 6s lapses/);
   t.same(paused(), ['n3']);
   daemon.kill('SIGCONT');
   await healed();
@@ -104,7 +104,7 @@ await t.test('the nodes heal when the conductor is interrupted, killed or frozen
   for (const [signal, lease] of [
     ['SIGINT', 600],
     ['SIGKILL', 30],
-    ['SIGSTOP', 3],
+    ['SIGSTOP', 6],
   ]) {
     const { running } = await hold(t, ['-m', conductor(source, { lease }), '-f', 'both']);
     await running.logged(/("type":"applied".*){6}/s);

@@ -15,8 +15,8 @@ symlinkSync(join(SHARED_ROOT, 'bin/gremlins.js'), join(bin, 'gremlins'));
 process.env.GREMLINS_TOKEN = TOKEN;
 
 /** Saves the page's named blocks, and returns its shell blocks. */
-function open(page) {
-  const text = readFileSync(join(ROOT, `docs/${page}.md`), 'utf8')
+function open(page, adapt = (text) => text) {
+  const text = adapt(readFileSync(join(ROOT, `docs/${page}.md`), 'utf8'))
     .replaceAll('10.0.0.9', addressOf(4))
     .replaceAll('10.0.0.', '10.77.0.')
     .replaceAll(/\/etc\/gremlins|\/var\/log/g, cwd);
@@ -42,7 +42,7 @@ function standIn(t, name, host = 0) {
 await t.test('triggers.md', async (t) => {
   const [form, api] = open('triggers');
   standIn(t, 'redis-server');
-  await startDaemon(t, ['-p', join(cwd, 'chaos.ts')]);
+  await startDaemon(t, ['-p', join(cwd, 'chaos.ts'), '--seed', '1']);
   t.match(JSON.parse(await shell(form)), { fault: 'chaos.db_pause', state: 'ok' });
   t.match(await shell(api), /"state":"holding".*"healed":\[.*drop packets to and from 10.77.0.2/s);
   t.same(await firewallRules(), []);
@@ -54,7 +54,8 @@ await t.test('triggers.md', async (t) => {
 });
 
 await t.test('cluster.md', async (t) => {
-  const [commands, playbook] = open('cluster');
+  // The first fault to take hold must last until the last one has.
+  const [commands, playbook] = open('cluster', (text) => text.replaceAll(/'\d+s'/g, "'5m'"));
   const { cert, key } = await makeCertificate([1, 2, 3].map((host) => addressOf(host)));
   for (const [from, name] of [
     [cert, 'ca.pem'],

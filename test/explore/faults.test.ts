@@ -94,13 +94,21 @@ t.test('behaviours on messages', async (t) => {
 });
 
 t.test('a delay keeps the order of its connection unless it says otherwise', async (t) => {
-  const delayed = (behaviour) => exploreScript(SCRIPT, { faults: [{ when: { type: 'a' }, do: behaviour }] });
+  // The trace has a fault's time only once it has struck, so the wait is timed from the choice of it.
+  const chosenAt = {};
+  const type = (choices) => {
+    const choice = faultsFirst(choices);
+    chosenAt[`${choice.kind} ${choice.message.type}`] = performance.now();
+    return choice;
+  };
+  const delayed = (behaviour) =>
+    exploreScript(SCRIPT, { scheduler: { type }, faults: [{ when: { type: 'a' }, do: behaviour }] });
   const timed = await delayed({ delay: '300ms' });
   t.same(
     timed.got.filter((each) => each.startsWith('1')),
     ['1:a', '1:b'],
   );
-  t.ok(timed.events.find(({ message }) => message?.type === 'a').at - timed.struck[0].at >= 0.299);
+  t.ok(chosenAt['deliver a'] - chosenAt['fault a'] >= 300);
   t.same((await delayed(messages.delay({ steps: 2 }))).got, ['1:b', '2:c', '1:a', '2:d', '0:e']);
 });
 

@@ -110,7 +110,8 @@ await t.test('halt heals, and refuses all injection until resume', async (t) => 
   const daemon = gremlins(['-p', `triggers.Periodic(0.05, faults.pauseDaemons([{ pid: ${pid} }], 600))`]);
   await daemon.logged(/skipped: injection is halted/);
   await gremlins(['resume']);
-  await until('a profile that was started meanwhile injects', () => isStopped(pid));
+  await daemon.logged(/: pause sleep/);
+  t.ok(isStopped(pid), 'a profile that was started meanwhile injects');
   daemon.kill('SIGTERM');
   t.equal((await daemon).exitCode, 0);
 });

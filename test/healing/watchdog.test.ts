@@ -51,12 +51,14 @@ await t.test('a daemon that the watchdog restarted is not doubled when gremlins 
 
 await t.test('a watchdog that dies is replaced', async (t) => {
   const { pid, target } = await startServer(t);
-  const { running } = await hold(t, fault('pauseDaemons', [target], 600));
+  const answer = "() => void process.on('SIGUSR2', () => console.error('awake'))";
+  const { running } = await hold(t, ['-f', answer, ...fault('pauseDaemons', [target], 600)]);
   const [first] = watchdogsOf(running.pid);
   process.kill(first, 'SIGKILL');
   await until('there is another', () => watchdogsOf(running.pid).some((each) => each !== first));
-  // This takes far longer than telling the new watchdog what is due.
-  await status();
+  // It answers only after the turn in which it starts the new watchdog and tells it what is due.
+  running.kill('SIGUSR2');
+  await running.logged(/^awake$/m);
   running.kill('SIGKILL');
   t.ok(await until('the pause ends', () => isRunning(pid)));
 });
@@ -95,19 +97,10 @@ await t.test('after 100 short faults no helper and no zombie remains', async (t)
     fault('dropPacketsToDaemons', [target], 0),
     fault('command', { run: ['true'], undo: ['true'] }),
   ];
-  const living = () =>
-    run(['ps', '-e', '-o', 'comm=']).then((text) =>
-      text
-        .split('\n')
-        .filter((name) => name !== 'esbuild')
-        .sort()
-        .join(),
-    );
-  await until(
-    'earlier watchdogs are gone',
-    () => pidsMatching(/^gremlins-watchdog|heal --orphans/).length === 0,
-  );
-  const before = await living();
+  const processes = async () =>
+    (await run(['ps', '-e', '-o', 'pid=,comm='])).split('\n').filter((row) => !/ (ps|esbuild)$/.test(row));
+  // By pid, as what earlier tests left may still be on its way out.
+  const before = (await processes()).map(Number.parseFloat);
   const running = gremlins([
     ...Array.from({ length: 100 }, (_, index) => faults[index % 3]).flat(),
     '-f',
@@ -119,5 +112,6 @@ await t.test('after 100 short faults no helper and no zombie remains', async (t)
   ]);
   running.kill('SIGTERM');
   await running;
-  t.ok(await until('all is as before', async () => (await living()) === before));
+  const isOld = (row) => before.includes(Number.parseFloat(row));
+  t.ok(await until('nothing new remains', async () => (await processes()).every(isOld)));
 });

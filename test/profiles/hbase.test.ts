@@ -5,7 +5,6 @@ import { fault, gremlins, hold, readTrace } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
 import { reaches } from '../helpers/network.ts';
 import { isolateJvms, isRunning, isStopped, pidsMatching, run, start } from '../helpers/processes.ts';
-import { until } from '../helpers/wait.ts';
 
 enterLab();
 await isolateJvms();
@@ -105,13 +104,12 @@ await t.test("accumulo's cut is followed by start-here.sh, as its user", async (
   writeFileSync(join(accumulo, 'bin/start-here.sh'), `#!/bin/sh\nid -un >${accumulo}/ran\n`, { mode: 0o755 });
   const env = { ACCUMULO_HOME: accumulo, ACCUMULO_USER: 'nobody', GREMLINS_BASTION_HOST: '10.77.0.1' };
   await interrupt(await hold(t, ['-m', 'accumulo', '-f', 'fail_node_transient'], { env }));
-  t.equal(await until('it has run', () => readFileSync(join(accumulo, 'ran'), 'utf8')), 'nobody\n');
+  t.equal(readFileSync(join(accumulo, 'ran'), 'utf8'), 'nobody\n');
   t.match(
     (await gremlins(['-p', 'accumulo', '--dry-run'], { env })).stdout,
     /every 60s.*33%.*long \(25%.* for 5m.*short \(25%.* for 45s.*transient \(50%.* for 10s/s,
   );
-  t.match(
-    (await gremlins(['-p', 'accumulo', '--for', '300ms'])).stderr,
-    /warning: fail_node_long.*no bastion/,
-  );
+  const running = gremlins(['-p', 'accumulo']);
+  await running.logged(/warning/);
+  t.match((await interrupt({ running })).stderr, /warning: fail_node_long.*no bastion/);
 });

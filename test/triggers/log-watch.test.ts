@@ -2,7 +2,6 @@ import {
   appendFileSync,
   mkdirSync,
   openSync,
-  readdirSync,
   renameSync,
   rmSync,
   symlinkSync,
@@ -17,7 +16,7 @@ import { faults, triggers } from '../../src/index.ts';
 import { clusterModule, startDaemon } from '../helpers/cluster.ts';
 import { gremlins } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
-import { isStopped, pidsMatching, run, start } from '../helpers/processes.ts';
+import { isStopped, openFiles, pidsMatching, run, start } from '../helpers/processes.ts';
 import { startProfile } from '../helpers/profile.ts';
 import { bootSystemd } from '../helpers/systemd.ts';
 import { until } from '../helpers/wait.ts';
@@ -49,8 +48,8 @@ await t.test('only new lines count, whole, and with either ending', async (t) =>
 
 await t.test('a rename is followed, and the old file read until its writer has moved on', async (t) => {
   const { path, add, saw, stop } = await watch(t, '');
-  const descriptors = () => readdirSync('/proc/self/fd').length;
-  const before = descriptors();
+  const descriptors = () => openFiles(process.pid).filter((file) => file.startsWith(path)).length;
+  t.equal(descriptors(), 1);
   add('hit last\n');
   renameSync(path, `${path}.1`);
   add('hit first\n');
@@ -62,9 +61,9 @@ await t.test('a rename is followed, and the old file read until its writer has m
     add(`hit n${turn}\n`);
     await saw(`n${turn}`);
   }
-  t.ok(descriptors() <= before + 8, 'old files are closed');
+  t.ok(descriptors() <= 8, 'old files are closed');
   await stop();
-  t.ok(descriptors() < before);
+  t.equal(descriptors(), 0);
 });
 
 await t.test('a truncation is followed', async (t) => {
@@ -141,10 +140,12 @@ t.test('lines that were written during a stall are not caught up on', async (t) 
 
 t.test("a unit's journal", async (t) => {
   const { root, inside, enter } = await bootSystemd(t);
+  // The unit lives until journald has its line, which is then known to be that unit's.
+  const script = 'cat /etc/text; until journalctl --unit=%n | grep -qf /etc/text; do sleep 0.05; done';
   const say = async (unit, text) => {
     writeFileSync(
       `${root}/etc/systemd/system/${unit}.service`,
-      '[Service]\nType=oneshot\nExecStart=/bin/sh -c "cat /etc/text; sleep 0.3"\n',
+      `[Service]\nType=oneshot\nTimeoutStartSec=60\nExecStart=/bin/sh -c "${script}"\n`,
     );
     writeFileSync(`${root}/etc/text`, `${text}\n`);
     await inside(['systemctl', 'start', unit]);

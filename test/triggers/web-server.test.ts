@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import t from 'tap';
@@ -13,10 +13,15 @@ import { until } from '../helpers/wait.ts';
 
 enterLab(2);
 const [pid, ticked, other] = [1, 2, 3].map(() => start(t, ['sleep', '1000']));
+const gate = join(scratch(), 'gate');
 const module = clusterModule(
   `
-  export const rs_pause = faults.pauseDaemons([{ pid: ${pid} }], 1);
+  import { existsSync } from 'node:fs';
+  export const brief = faults.pauseDaemons([{ pid: ${pid} }], 1);
   export const long = faults.pauseDaemons([{ pid: ${pid} }], 600);
+  export const rs_pause = metafaults.during(long, async (ctx) => {
+    while (existsSync('${gate}')) await ctx.sleep(0.01);
+  });
   export const absent = faults.pauseDaemons(['no-such-daemon'], 1);
   export const broken = () => { throw new Error('out of luck'); };
   let count = 0;
@@ -46,8 +51,10 @@ await t.test('one profile runs Periodic and the web trigger, driven by curl', as
   t.equal(url, 'http://127.0.0.1:12321');
   await until('Periodic has paused its process', () => isStopped(ticked));
   for (const form of ['-F', '-d']) {
+    writeFileSync(gate, '');
     const answer = curl(...BEARER, form, 'fault=hbase.rs_pause', `${url}/`);
     await until('the request has paused the other', () => isStopped(pid));
+    rmSync(gate);
     t.match(await answer, { status: 200, body: { fault: 'hbase.rs_pause', state: 'ok' } });
     t.ok(isRunning(pid), 'the answer comes when it has ended');
   }
@@ -81,7 +88,7 @@ await t.test('every route, and every other path, wants the token', async (t) => 
 
 await t.test('a request can name a fault, and supply nothing else', async (t) => {
   const marker = join(scratch(), 'marker');
-  const known = ['absent', 'broken', 'counted', 'long', 'rs_pause'].map((name) => `hbase.${name}`);
+  const known = ['absent', 'brief', 'broken', 'counted', 'long', 'rs_pause'].map((name) => `hbase.${name}`);
   for (const fault of [
     'hbase.nope',
     `faults.command({ run: ['touch', '${marker}'] })`,
@@ -169,10 +176,11 @@ await t.test('retries with one idempotency key inject once', async (t) => {
 });
 
 await t.test('a caller that disappears leaves nothing past its duration, or its lease', async (t) => {
-  const caller = start(t, ['curl', ...BEARER, '-F', 'fault=rs_pause', url]);
-  await until('it is paused', () => isStopped(pid));
+  const caller = start(t, ['curl', ...BEARER, '-F', 'fault=brief', url]);
+  await daemon.logged(/brief: pause sleep/);
   if (isRunning(caller)) process.kill(caller, 'SIGKILL');
-  await until('it runs again', () => isRunning(pid));
+  await daemon.logged(/brief: ended/);
+  t.ok(isRunning(pid));
   await begin({ ...cut({ duration: 600 }), lease: 0.5 });
   await daemon.logged(/its caller stopped renewing the lease/);
   t.same(await firewallRules(), []);
