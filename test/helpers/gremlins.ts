@@ -13,7 +13,9 @@ export const GREMLINS = [SHARED_NODE, join(SHARED_ROOT, 'bin/gremlins.js')];
  */
 export function gremlins(values, { host = 0, prefix = [], ...options } = {}) {
   const [program, ...rest] = onHost(host, [...prefix, ...GREMLINS, ...values]);
-  const child = execa(program, rest, { reject: false, stdin: 'ignore', cwd: '/run', ...options });
+  // execa would follow a SIGTERM with SIGKILL after 5 s, and so cut a slow undo short.
+  const defaults = { reject: false, stdin: 'ignore', cwd: '/run', forceKillAfterDelay: 60_000 };
+  const child = execa(program, rest, { ...defaults, ...options });
   let log = '';
   child.stderr?.on('data', (chunk) => {
     log += chunk;
