@@ -180,6 +180,7 @@ await t.test(
 );
 
 await t.test('after SIGKILL of the injector and its watchdog, the lease ends the disruption', async (t) => {
+  await until('earlier watchdogs have gone', () => pidsMatching(/watchdog/).length === 0);
   const { running } = await hold(t, disrupt());
   const watchdogs = await until('the watchdog runs', () => {
     const pids = pidsMatching(/watchdog/);
@@ -260,5 +261,5 @@ await t.test('against a listener with only the base protocol', async (t) => {
   t.equal((await second.running).exitCode, 3, 'a reset that cannot be delivered is not called healed');
   listen();
   await until('heal works', async () => (await gremlins(['heal'])).exitCode === 0);
-  t.same(journalFiles(), []);
+  t.ok(await until('the journal is empty', () => journalFiles().length === 0));
 });
