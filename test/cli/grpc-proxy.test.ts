@@ -91,7 +91,8 @@ await t.test('an unmodified etcd behind the proxy', async (t) => {
   t.ok(await until('a watch has lived through a restart', () => events.includes('after')));
 
   const rules = specFile({ grpc: { endpoints: [{ endpoint: RANGE, override: '{}', times: 1 }] } });
-  const get = 'etcdctl --endpoints=127.0.0.1:5200 --command-timeout=60s get k --print-value-only';
+  const get =
+    'etcdctl --endpoints=127.0.0.1:5200 --command-timeout=60s --dial-timeout=60s get k --print-value-only';
   const job = await gremlins([
     'proxy',
     '--protocol=gRPC',
@@ -126,7 +127,7 @@ await t.test('TLS on either side, with client certificates', async (t) => {
     '-subj',
     '/CN=shop.test',
     '-addext',
-    'subjectAltName=DNS:shop.test',
+    'subjectAltName=DNS:shop.test,IP:10.0.0.1',
     '-out',
     cert,
     '-keyout',
@@ -160,11 +161,14 @@ await t.test('TLS on either side, with client certificates', async (t) => {
     real,
   );
   t.match(await call(shopClient(t, (await proxyCommand(t, secure.port, ...back)).port), ORDER), real);
-  const doubtful = await proxyCommand(t, secure.port, '--upstream-tls');
-  t.match(await call(shopClient(t, doubtful.port), ORDER), {
-    status: 'UNAVAILABLE',
-    details: /self.signed certificate/,
-  });
+  const behind = async (...values) => call(shopClient(t, (await proxyCommand(t, ...values)).port), ORDER);
+  t.match(await behind(secure.port, ...back, '--upstream-servername=10.0.0.1'), real);
+  for (const [values, details] of [
+    [[secure.port, '--upstream-tls'], /self.signed certificate/],
+    [[secure.port, ...back, '--upstream-servername=10.0.0.2'], /10.0.0.2 is not in the cert's list/],
+    [[plain.port, '--upstream-tls'], /failed: it does not speak TLS$/],
+  ])
+    t.match(await behind(...values), { status: 'UNAVAILABLE', details });
 
   const { port } = await proxyCommand(t, secure.port, ...front, ...back);
   const text = 'x'.repeat(3_000_000);

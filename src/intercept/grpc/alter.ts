@@ -2,6 +2,7 @@ import { systemClock } from '../../core/clock.ts';
 import { AlteredCall } from '../../grpc/altered-call.ts';
 import type { Armed } from '../../grpc/disruption.ts';
 import { statusOf } from '../../grpc/status.ts';
+import { detached, MessageEnds } from './chunks.ts';
 import { type Field, field, firstValue, withField } from './fields.ts';
 import { ErrorCode } from './frames.ts';
 import type { Reply } from './reply.ts';
@@ -24,7 +25,9 @@ export function alter(
   const course = new AlteredCall(armed, () => {
     const { status, message } = armed.answer as NonNullable<Armed['answer']>;
     reply.answer(status, message);
-    upstream.reset(ErrorCode.cancel);
+    // The requests that were counted must reach the handler, also if they are still waiting for a connection.
+    if (armed.alteration.counting === 'requests' && upstream.withdraw) upstream.withdraw();
+    else upstream.reset(ErrorCode.cancel);
   });
   const arrived = systemClock.now();
   const { delay, after, afterMessages } = armed.alteration;
@@ -43,16 +46,17 @@ export function alter(
 
 /** Cuts one direction at the ends of its messages, and has each step passed by the call's course. */
 function steps(course: AlteredCall, direction: 'requests' | 'replies', next: () => Sink): Sink {
-  const endOfMessage = messageEnds();
+  const messages = new MessageEnds();
   let ended = false;
   return {
     headers(fields, end) {
       ended = end;
       course.step(direction, end ? 'end' : 'start', () => next().headers(fields, end));
     },
-    data(chunk, end, source) {
+    data(given, end, source) {
+      const chunk = detached(given);
       for (let at = 0; at < chunk.length; ) {
-        const stop = endOfMessage(chunk, at);
+        const stop = messages.next(chunk, at);
         const part = chunk.subarray(at, stop);
         at += part.length;
         const drop = (): void => source.credit(part.length);
@@ -68,23 +72,6 @@ function steps(course: AlteredCall, direction: 'requests' | 'replies', next: () 
       course.close();
       pass();
     },
-  };
-}
-
-/** Follows the length prefixes. The function gives the offset at which the next message ends, if in this chunk. */
-function messageEnds(): (chunk: Buffer, start: number) => number | undefined {
-  let prefix = 0;
-  let left = 0;
-  return (chunk, start) => {
-    let at = start;
-    for (; prefix < 5 && at < chunk.length; at++)
-      left = prefix++ === 0 ? 0 : left * 256 + (chunk[at] as number);
-    if (prefix < 5) return undefined;
-    const taken = Math.min(left, chunk.length - at);
-    left -= taken;
-    if (left > 0) return undefined;
-    prefix = 0;
-    return at + taken;
   };
 }
 

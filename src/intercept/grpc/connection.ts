@@ -11,23 +11,24 @@ import {
   type OnFrame,
   PREFACE,
   ProtocolError,
-  paddingOf,
-  Setting,
 } from './frames.ts';
 import { HeaderDecoder } from './hpack.ts';
-import { NO_BYTES, STREAM_WINDOW, Stream } from './stream.ts';
+import { Pings } from './pings.ts';
+import { CONNECTION_WINDOW, goAway, MAX_STREAMS, ownSettings, readGoAway, readSettings } from './settings.ts';
+import { NO_BYTES, Stream } from './stream.ts';
+import { leave, whenLost } from './transport.ts';
 import { FrameWriter } from './writer.ts';
 
-export const MAX_STREAMS = 10_000;
-/** Renewed on receipt, so that one stalled call never holds up the others. */
-const CONNECTION_WINDOW = 16 * 2 ** 20;
 const GREETING_MS = 10_000;
-const GOODBYE_MS = 1000;
 
 export interface ConnectionEvents {
   /** Given for the server's end. It sets the stream's sink, which gets all that follows these headers. */
   onCall?(stream: Stream, fields: Field[], end: boolean): void;
-  /** `problem` is set when the peer never spoke HTTP/2, or broke its rules. */
+  /** For the server's end: the connection whose peer is to answer the client's keepalive. */
+  upstream?(): Connection | undefined;
+  /** For the client's end: the connection for calls that were still waiting when the peer said goodbye. */
+  successor?(): Connection;
+  /** `problem` is set when the peer never spoke HTTP/2, broke its rules or complained. */
   onClose(problem?: string): void;
 }
 
@@ -35,9 +36,12 @@ export interface ConnectionEvents {
 export class Connection {
   readonly isServer: boolean;
   readonly writer: FrameWriter;
+  readonly pings: Pings;
   sendWindow = DEFAULT_WINDOW;
   /** False once no further call may be opened on it. */
   usable = true;
+  /** The error with which the peer said goodbye. */
+  complaint: string | undefined;
   readonly #socket: Socket;
   readonly #events: ConnectionEvents;
   readonly #decoder = new HeaderDecoder();
@@ -58,38 +62,30 @@ export class Connection {
     this.#socket = socket;
     this.#events = events;
     this.writer = new FrameWriter(socket, this.#unblock);
+    this.pings = new Pings(this.writer);
     const read = frameReader(this.isServer, this.#onFrame);
     socket.setNoDelay(true).setKeepAlive(true, 30_000);
     socket.on('data', (chunk) => {
       try {
         if (!this.#closed) read(chunk);
       } catch (error) {
-        if (!(error instanceof ProtocolError)) throw error;
-        this.close(`it sent ${error.message}`, error.code);
+        if (error instanceof ProtocolError) this.close(`it sent ${error.message}`, error.code);
+        else this.close(`the proxy could not relay it: ${messageOf(error)}`, ErrorCode.internal);
       }
     });
-    socket.on('error', (error) => this.close(messageOf(error) || (error as NodeJS.ErrnoException).code));
-    for (const event of ['end', 'close']) socket.on(event, () => this.close('it closed the connection'));
+    whenLost(socket, () => this.#greeted, this.#onLost);
     this.#greeting = setTimeout(() => this.close('it did not answer within 10s'), GREETING_MS);
 
     if (!this.isServer) socket.write(PREFACE);
-    const settings = Buffer.alloc(12);
-    settings.writeUInt32BE(STREAM_WINDOW, settings.writeUInt16BE(Setting.window));
-    settings.writeUInt16BE(this.isServer ? Setting.streams : Setting.push, 6);
-    settings.writeUInt32BE(this.isServer ? MAX_STREAMS : 0, 8);
-    this.writer.frame(Frame.settings, 0, 0, settings);
+    this.writer.frame(Frame.settings, 0, 0, ownSettings(this.isServer));
     this.writer.number(Frame.window, 0, CONNECTION_WINDOW - DEFAULT_WINDOW);
   }
 
   /** Gives a call to the upstream its id, or else has it wait until the upstream takes another. */
   begin(stream: Stream): boolean {
-    if (this.#streams.size >= this.#peerStreams) {
-      this.#unbegun.add(stream);
-      return false;
-    }
-    this.#adopt(stream, this.#lastId + 2);
-    if (this.#lastId > MAX_WINDOW - 4 * MAX_STREAMS) this.usable = false;
-    return true;
+    if (this.#unbegun.size === 0 && this.#takeCall(stream)) return true;
+    this.#unbegun.add(stream);
+    return false;
   }
 
   room(): number {
@@ -116,15 +112,16 @@ export class Connection {
     clearTimeout(this.#greeting);
     for (const stream of [...this.#unbegun, ...this.#streams.values()])
       stream.abort(ErrorCode.cancel, reason);
-    const goodbye = Buffer.alloc(8);
-    goodbye.writeUInt32BE(code, goodbye.writeUInt32BE(this.isServer ? Math.max(this.#lastId, 0) : 0));
-    this.writer.frame(Frame.goAway, 0, 0, goodbye);
+    this.pings.close();
+    this.writer.frame(Frame.goAway, 0, 0, goAway(this.isServer ? Math.max(this.#lastId, 0) : 0, code));
     this.writer.flush();
-    // Ending it, and reading on, lets the peer have what was written, which a reset could take from it.
-    const socket = this.#socket.end();
-    setTimeout(() => socket.destroy(), GOODBYE_MS).unref();
-    this.#events.onClose(code !== ErrorCode.none || (!this.#greeted && !this.isServer) ? reason : undefined);
+    leave(this.#socket);
+    const failed = code !== ErrorCode.none || this.complaint || (!this.#greeted && !this.isServer);
+    this.#events.onClose(failed ? reason : undefined);
   }
+
+  readonly #onLost = (reason: string): void =>
+    this.close(this.complaint ? `it hung up with ${this.complaint}` : reason);
 
   readonly #onFrame: OnFrame = (type, flags, id, input, start, end) => {
     if (this.#closed) return;
@@ -136,14 +133,15 @@ export class Connection {
     else if (type === Frame.window)
       this.#onWindow(id === 0 ? this : stream, input.readInt32BE(start) & MAX_WINDOW);
     else if (type === Frame.settings && !(flags & Flag.ack)) this.#onSettings(input.subarray(start, end));
-    else if (type === Frame.ping && !(flags & Flag.ack))
-      this.writer.frame(Frame.ping, Flag.ack, 0, input.subarray(start, start + 8));
-    else if (type === Frame.goAway && !this.isServer) this.#onGoAway(input.readInt32BE(start) & MAX_WINDOW);
+    else if (type === Frame.ping && flags & Flag.ack) this.pings.onAnswer();
+    else if (type === Frame.ping) this.#onPing(input.subarray(start, start + 8));
+    else if (type === Frame.goAway && !this.isServer) this.#onGoAway(input.subarray(start, end));
     else if (type === Frame.push) throw new ProtocolError('a push, which was not allowed');
   };
 
   #onHeaders(id: number, known: Stream | undefined, fields: Field[], end: boolean): void {
-    if (known?.receivedEnd) known.refuse();
+    // A client's second block of headers can only be its trailers.
+    if (known && (known.receivedEnd || (this.isServer && !end))) known.refuse();
     else if (known) {
       if (end) known.ended();
       known.sink.headers(fields, end);
@@ -163,21 +161,12 @@ export class Connection {
       this.writer.number(Frame.window, 0, this.#received);
       this.#received = 0;
     }
-    const from = start + (flags & Flag.padded ? 1 : 0);
-    const to = end - paddingOf(flags, input, start);
-    if (from > to) throw new ProtocolError('more padding than payload');
-    if (!stream) return;
-    stream.receiveWindow -= end - start;
-    if (stream.receiveWindow < 0)
-      throw new ProtocolError('more data than it had credit for', ErrorCode.flowControl);
-    if (stream.receivedEnd) {
-      stream.refuse();
-      return;
-    }
-    const last = (flags & Flag.endStream) > 0;
-    if (last) stream.ended();
-    if (flags & Flag.padded) stream.credit(end - start - (to - from));
-    if (last || to > from) stream.sink.data(input.subarray(from, to), last, stream);
+    stream?.receive(flags, input, start, end);
+  }
+
+  #onPing(payload: Buffer): void {
+    const link = this.#events.upstream?.();
+    this.pings.onPing(payload, link && link.#streams.size > 0 ? link.pings : undefined);
   }
 
   #onWindow(owner: Connection | Stream | undefined, bytes: number): void {
@@ -189,29 +178,41 @@ export class Connection {
   }
 
   #onSettings(payload: Buffer): void {
-    if (payload.length % 6 > 0) throw new ProtocolError('torn settings', ErrorCode.frameSize);
-    if (!this.#greeted) this.#peerStreams = Infinity;
+    const { tableSizes, streams, window = this.#peerWindow } = readSettings(payload);
+    for (const size of tableSizes) this.writer.encoder.setLimit(size);
+    this.#peerStreams = streams ?? (this.#greeted ? this.#peerStreams : Infinity);
     this.#greeted = true;
     clearTimeout(this.#greeting);
-    const before = this.#peerWindow;
-    for (let at = 0; at < payload.length; at += 6) {
-      const [key, value] = [payload.readUInt16BE(at), payload.readUInt32BE(at + 2)];
-      if (key === Setting.tableSize) this.writer.encoder.setLimit(value);
-      else if (key === Setting.streams) this.#peerStreams = value;
-      else if (key === Setting.window) this.#peerWindow = value;
-    }
     this.writer.frame(Frame.settings, Flag.ack, 0, NO_BYTES);
-    const change = this.#peerWindow - before;
+    const change = window - this.#peerWindow;
+    this.#peerWindow = window;
     if (change !== 0) for (const stream of [...this.#streams.values()]) this.#onWindow(stream, change);
     this.#beginWaiting();
   }
 
   /** A call that the upstream never took is refused, which tells its client that a retry is safe. */
-  #onGoAway(lastTaken: number): void {
+  #onGoAway(payload: Buffer): void {
+    const { lastTaken, complaint } = readGoAway(payload);
+    this.complaint ??= complaint;
     this.usable = false;
     queueMicrotask(this.#closeIfIdle);
-    for (const stream of [...this.#unbegun, ...this.#streams.values()])
-      if (stream.id === 0 || stream.id > lastTaken) stream.abort(ErrorCode.refused);
+    // Calls move on only from a peer that took some, or else they could move for ever.
+    const successor =
+      lastTaken > 0 && this.#lastId > 0 && this.#unbegun.size > 0 && this.#events.successor?.();
+    for (const stream of this.#unbegun) {
+      if (successor) stream.moveTo(successor);
+      else stream.abort(ErrorCode.refused);
+    }
+    this.#unbegun.clear();
+    for (const stream of this.#streams.values()) if (stream.id > lastTaken) stream.abort(ErrorCode.refused);
+  }
+
+  /** Flow control does not cover headers, so new calls wait while the socket is behind. */
+  #takeCall(stream: Stream): boolean {
+    if (this.#streams.size >= this.#peerStreams || this.writer.congested) return false;
+    this.#adopt(stream, this.#lastId + 2);
+    if (this.#lastId > MAX_WINDOW - 4 * MAX_STREAMS) this.usable = false;
+    return true;
   }
 
   #adopt(stream: Stream, id: number): void {
@@ -222,7 +223,7 @@ export class Connection {
 
   #beginWaiting(): void {
     for (const stream of this.#unbegun) {
-      if (!this.begin(stream)) return;
+      if (!this.#takeCall(stream)) return;
       this.#unbegun.delete(stream);
       stream.pump();
     }
@@ -230,6 +231,7 @@ export class Connection {
 
   /** A stream that is blocked again goes to the back, so that all take turns. */
   readonly #unblock = (): void => {
+    if (this.#unbegun.size > 0) this.#beginWaiting();
     if (this.#blocked.size === 0) return;
     for (const stream of this.#blocked) {
       if (this.room() <= 0) return;

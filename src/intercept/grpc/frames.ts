@@ -19,10 +19,10 @@ export const Frame = {
   continuation: 9,
 } as const;
 export const Flag = { endStream: 1, ack: 1, endHeaders: 4, padded: 8, priority: 32 } as const;
-export const Setting = { tableSize: 1, push: 2, streams: 3, window: 4 } as const;
 export const ErrorCode = {
   none: 0,
   protocol: 1,
+  internal: 2,
   flowControl: 3,
   frameSize: 6,
   refused: 7,

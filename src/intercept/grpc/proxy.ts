@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type AddressInfo, connect, createServer, isIP, type Socket } from 'node:net';
+import { type AddressInfo, createServer, type Socket } from 'node:net';
 import type { ConnectionOptions, TlsOptions } from 'node:tls';
 import { codeOf, InputError, messageOf } from '../../core/errors.ts';
 import type { Control } from '../../grpc/control.ts';
@@ -9,9 +9,10 @@ import { alter, type Forward } from './alter.ts';
 import { Connection } from './connection.ts';
 import { serveControl } from './control-call.ts';
 import { type Field, firstValue, headersOf, STATIC_FIELDS, withField } from './fields.ts';
-import { Reply } from './reply.ts';
+import { type Outage, Reply } from './reply.ts';
 import { NO_BYTES, type Sink, Stream } from './stream.ts';
 import { type Tap, tapping } from './tap.ts';
+import { dial } from './transport.ts';
 
 export interface GrpcProxyOptions {
   /** Port 0 takes a free one. */
@@ -93,14 +94,29 @@ function serveClient(
   const address = socket.remoteAddress ?? '';
   const scheme = !tls === !upstreamTls ? undefined : STATIC_FIELDS[upstreamTls ? 6 : 5];
   let link: Connection | undefined;
+  let relaysPings = true;
+
+  const usableLink = (): Connection => {
+    if (link?.usable) return link;
+    // A client that is told this pings less often, but here it is not told.
+    if (link?.complaint?.includes('too_many_pings')) relaysPings = false;
+    link = new Connection(track(dial(upstream, upstreamTls)), {
+      successor: usableLink,
+      onClose: (problem) => problem && warn(`the upstream ${name} failed: ${problem}`),
+    });
+    return link;
+  };
+  const outage: Outage = {
+    upstream: name,
+    hangUp(reason) {
+      warn(`closed the connection from ${address} in the middle of a message, as ${reason}`);
+      // The other calls that were lost with this one get their status first.
+      queueMicrotask(() => connection.close());
+    },
+  };
 
   const open: Forward = (fields, end, replies) => {
-    if (!link?.usable) {
-      link = new Connection(track(dial(upstream, upstreamTls)), {
-        onClose: (problem) => problem && warn(`the upstream ${name} failed: ${problem}`),
-      });
-    }
-    const stream = new Stream(link);
+    const stream = new Stream(usableLink());
     stream.sink = replies;
     stream.headers(scheme ? withField(fields, scheme) : fields, end);
     return stream;
@@ -108,7 +124,7 @@ function serveClient(
   const forward = tap ? tapping(tap, open) : open;
 
   const route = (client: Stream, fields: Field[], end: boolean): Sink => {
-    const reply = new Reply(client, name);
+    const reply = new Reply(client, outage);
     if (!control) return forward(fields, end, reply);
     const path = firstValue(fields, ':path') ?? '';
     if (isControlCall(path)) {
@@ -120,7 +136,8 @@ function serveClient(
     return armed ? alter(armed, fields, end, reply, forward) : forward(fields, end, reply);
   };
 
-  return new Connection(socket, {
+  const connection = new Connection(socket, {
+    upstream: () => (relaysPings ? link : undefined),
     onCall(client, fields, end) {
       client.sink = route(client, fields, end);
     },
@@ -130,14 +147,7 @@ function serveClient(
       onClose();
     },
   });
-}
-
-function dial({ host, port }: Address, tls: ConnectionOptions | undefined): Socket {
-  if (!tls) return connect(port, host);
-  const servername = tls.servername ?? (isIP(host) ? undefined : host);
-  return process
-    .getBuiltinModule('node:tls')
-    .connect({ ...tls, host, port, servername, ALPNProtocols: ['h2'] });
+  return connection;
 }
 
 function metadataOf(fields: readonly Field[], name: string): string | undefined {

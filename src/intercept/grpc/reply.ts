@@ -1,4 +1,5 @@
 import { type Status, statusOf } from '../../grpc/status.ts';
+import { MessageEnds } from './chunks.ts';
 import { type Field, field, STATIC_FIELDS } from './fields.ts';
 import { ErrorCode } from './frames.ts';
 import { DISCARD, NO_SOURCE, type Sink, type Source, type Stream } from './stream.ts';
@@ -7,16 +8,24 @@ const HEADERS = [STATIC_FIELDS[7] as Field, field('content-type', 'application/g
 /** Clients refuse trailers past 8 KiB, and encoding may triple a text. */
 const MAX_DETAILS = 2000;
 
+/** What a reply needs to know when the upstream is lost. */
+export interface Outage {
+  upstream: string;
+  /** Closes the client's connection. */
+  hangUp(reason: string): void;
+}
+
 /** The way back to the client, on which the proxy may also answer by itself. */
 export class Reply implements Sink {
   readonly #client: Stream;
-  readonly #upstream: string;
+  readonly #outage: Outage;
+  readonly #messages = new MessageEnds();
   #begun = false;
   #ended = false;
 
-  constructor(client: Stream, upstream: string) {
+  constructor(client: Stream, outage: Outage) {
     this.#client = client;
-    this.#upstream = upstream;
+    this.#outage = outage;
   }
 
   headers(fields: readonly Field[], end: boolean): void {
@@ -27,15 +36,23 @@ export class Reply implements Sink {
   }
 
   data(chunk: Buffer, end: boolean, source: Source): void {
+    for (let at = 0; at < chunk.length; ) at = this.#messages.next(chunk, at) ?? chunk.length;
     (this.#ended ? DISCARD : this.#client).data(chunk, end, source);
     this.#ended ||= end;
   }
 
-  /** A client whose own connection broke would see UNAVAILABLE, so that is what a lost upstream gives. */
+  /**
+   * A client whose own connection broke would see UNAVAILABLE, so that is what a lost upstream gives. Go's
+   * clients take any status that follows half a message for INTERNAL, so then the connection does break.
+   */
   reset(code: number, lost?: string): void {
-    if (lost === undefined) this.#client.reset(code);
-    else
-      this.answer(statusOf('UNAVAILABLE', `gremlins proxy: the upstream ${this.#upstream} failed: ${lost}`));
+    if (lost === undefined) {
+      this.#client.reset(code);
+      return;
+    }
+    const reason = `the upstream ${this.#outage.upstream} failed: ${lost}`;
+    if (this.#messages.midMessage && !this.#ended) this.#outage.hangUp(reason);
+    else this.answer(statusOf('UNAVAILABLE', `gremlins proxy: ${reason}`));
   }
 
   /** Ends the call. With no message and nothing sent yet, the answer is trailers-only. */

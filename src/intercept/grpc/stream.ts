@@ -1,9 +1,13 @@
+import { detached, joined } from './chunks.ts';
 import type { Connection } from './connection.ts';
 import type { Field } from './fields.ts';
-import { ErrorCode, Flag, Frame, MAX_FRAME } from './frames.ts';
+import { ErrorCode, Flag, Frame, MAX_FRAME, ProtocolError, paddingOf } from './frames.ts';
 
 /** The most that the proxy holds of one direction of one call. */
 export const STREAM_WINDOW = 256 * 1024;
+/** Waiting chunks are joined up to this size, as each costs far more than a small message's bytes. */
+const JOINED_BYTES = 4096;
+const WITHDRAW_MS = 10_000;
 
 /** Where data came from. Its sender may send as much again once it has been given credit. */
 export interface Source {
@@ -17,6 +21,8 @@ export interface Sink {
   data(chunk: Buffer, end: boolean, source: Source): void;
   /** `lost` says why, when it was the whole connection that ended. */
   reset(code: number, lost?: string): void;
+  /** Cancels the call after what it was given has been sent. */
+  withdraw?(): void;
 }
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
@@ -38,12 +44,12 @@ export class Stream implements Sink, Source {
   id = 0;
   sink: Sink = DISCARD;
   sendWindow = 0;
-  receiveWindow = STREAM_WINDOW;
   sentEnd = false;
   receivedEnd = false;
   closed = false;
-  readonly #connection: Connection;
+  #connection: Connection;
   #queue: Queued[] = [];
+  #receiveWindow = STREAM_WINDOW;
   #owed = 0;
 
   constructor(connection: Connection) {
@@ -63,7 +69,17 @@ export class Stream implements Sink, Source {
       return;
     }
     const rest = this.#queue.length === 0 ? this.#sendData(chunk, end, source) : chunk;
-    if (rest) this.#queue.push({ chunk: rest, end, source });
+    if (!rest) return;
+    const last = this.#queue.at(-1);
+    if (
+      last &&
+      'chunk' in last &&
+      last.source === source &&
+      last.chunk.length + rest.length <= JOINED_BYTES
+    ) {
+      last.chunk = joined([last.chunk, rest]);
+      last.end = end;
+    } else this.#queue.push({ chunk: detached(rest), end, source });
   }
 
   /** A client first gets what was sent before the reset. The upstream hears of a cancellation at once. */
@@ -73,11 +89,43 @@ export class Stream implements Sink, Source {
     else this.#sendReset(code);
   }
 
+  /** A peer that does not read is not waited for long. */
+  withdraw(): void {
+    if (this.#queue.length > 0) {
+      this.#queue.push({ code: ErrorCode.cancel });
+      setTimeout(() => this.reset(ErrorCode.cancel), WITHDRAW_MS).unref();
+    } else this.reset(ErrorCode.cancel);
+  }
+
+  /** For a call that has not begun. */
+  moveTo(connection: Connection): void {
+    this.#connection = connection;
+    if (connection.begin(this)) this.pump();
+  }
+
+  /** Takes a frame of data from the peer. */
+  receive(flags: number, input: Buffer, start: number, end: number): void {
+    const from = start + (flags & Flag.padded ? 1 : 0);
+    const to = end - paddingOf(flags, input, start);
+    if (from > to) throw new ProtocolError('more padding than payload');
+    this.#receiveWindow -= end - start;
+    if (this.#receiveWindow < 0)
+      throw new ProtocolError('more data than it had credit for', ErrorCode.flowControl);
+    if (this.receivedEnd) {
+      this.refuse();
+      return;
+    }
+    const last = (flags & Flag.endStream) > 0;
+    if (last) this.ended();
+    if (flags & Flag.padded) this.credit(end - start - (to - from));
+    if (last || to > from) this.sink.data(input.subarray(from, to), last, this);
+  }
+
   credit(bytes: number): void {
     this.#owed += bytes;
     if (this.#owed < STREAM_WINDOW / 4 || this.receivedEnd || this.closed) return;
     this.#connection.writer.number(Frame.window, this.id, this.#owed);
-    this.receiveWindow += this.#owed;
+    this.#receiveWindow += this.#owed;
     this.#owed = 0;
   }
 
@@ -130,6 +178,7 @@ export class Stream implements Sink, Source {
       connection.writer.frame(Frame.data, whole && end ? Flag.endStream : 0, this.id, part);
       this.sendWindow -= part.length;
       connection.sendWindow -= part.length;
+      connection.pings.sentData = true;
       source.credit(part.length);
       if (whole) break;
       rest = rest.subarray(room);

@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http2';
 import type { Duplex } from 'node:stream';
 import type { Forward } from './alter.ts';
+import { detached } from './chunks.ts';
 import { type Field, headersOf } from './fields.ts';
 import { ErrorCode } from './frames.ts';
 import { DISCARD, NO_BYTES, NO_SOURCE, type Sink } from './stream.ts';
@@ -101,7 +102,8 @@ function through(stream: Duplex, next: Sink, onBroken: () => void, onEnd?: () =>
       trailers = fields;
       stream.end();
     },
-    data(chunk, end, from) {
+    data(given, end, from) {
+      const chunk = detached(given);
       if (!stream.writable) return from.credit(chunk.length);
       if (chunk.length > 0) stream.write(chunk, () => from.credit(chunk.length));
       if (end) stream.end();

@@ -9,64 +9,14 @@ import { setTimeout } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import t from 'tap';
-import { NO_CATALOG } from '../../../src/grpc/catalog.ts';
-import { Control } from '../../../src/grpc/control.ts';
 import { encodeJson } from '../../../src/grpc/wire.ts';
-import { PREFACE } from '../../../src/intercept/grpc/frames.ts';
-import { disrupt, startProxy, TOKEN } from '../../helpers/grpc.ts';
+import { disrupt, TOKEN } from '../../helpers/grpc.ts';
 import { enterLab } from '../../helpers/lab.ts';
 import { until } from '../../helpers/wait.ts';
+import { echo, exchange, frame, framed, GREETING, ignore, PATH, REQUEST, serve, through } from './peers.ts';
 
 enterLab();
 const { NGHTTP2_CANCEL, NGHTTP2_ENHANCE_YOUR_CALM } = http2.constants;
-const LARGE = { maxSendHeaderBlockLength: 2 ** 20, maxSessionMemory: 100 };
-const PATH = '/a.B/c';
-const ignore = () => {};
-
-async function serve(t, onStream, { port = 0, settings } = {}) {
-  const server = http2.createServer({ ...LARGE, settings });
-  const sessions = new Set();
-  server.on('session', (session) => sessions.add(session.on('close', () => sessions.delete(session))));
-  server.on('stream', (stream, ...rest) => onStream(stream.on('error', ignore), ...rest));
-  await once(server.listen(port, '127.0.0.1'), 'listening');
-  const stop = () => {
-    server.close();
-    for (const session of sessions) session.destroy();
-  };
-  t.teardown(stop);
-  return { port: server.address().port, sessions, stop };
-}
-
-async function through(t, onStream, { settings, clientSettings, ...options } = {}) {
-  const upstream = await serve(t, onStream, { settings });
-  const control = new Control({ token: { value: TOKEN }, catalog: () => NO_CATALOG });
-  const port = await startProxy(t, upstream.port, { control, ...options });
-  const client = http2.connect(`http://127.0.0.1:${port}`, { ...LARGE, settings: clientSettings });
-  t.teardown(() => client.destroy());
-  const open = (headers, more) =>
-    client.request({ ':method': 'POST', ':path': PATH, ...headers }, more).on('error', ignore);
-  return { upstream, port, client, open };
-}
-
-function echo(stream, headers) {
-  stream.respond({ 'x-echo': headers['x-echo'] ?? '' }, { waitForTrailers: true });
-  stream.on('wantTrailers', () => stream.sendTrailers({ 'grpc-status': '0' }));
-  stream.pipe(stream);
-}
-
-async function exchange(stream, body) {
-  const seen = {};
-  stream.on('response', (headers) => Object.assign(seen, { headers }));
-  stream.on('trailers', (trailers) => Object.assign(seen, { trailers }));
-  seen.body = await buffer(stream.end(body));
-  return { ...seen, status: (seen.trailers ?? seen.headers)['grpc-status'] };
-}
-
-function framed(message, compressed = 0) {
-  const prefix = Buffer.from([compressed, 0, 0, 0, 0]);
-  prefix.writeUInt32BE(message.length, 1);
-  return Buffer.concat([prefix, message]);
-}
 
 /** Writes until the stream has taken nothing for a while. Resolves to the bytes written. */
 async function fill(stream, limit = 64 * 2 ** 20) {
@@ -168,6 +118,7 @@ await t.test('a slow reader slows the writer, and holds up no other call', async
     headers['x-echo'] ? echo(stream, headers) : streams.push(stream),
   );
   const upload = open();
+  await until('the call has arrived', () => streams.length > 0);
   const written = await fill(upload);
   t.ok(written < 2 ** 20, `the client could write ${written} bytes`);
   streams[0].respond();
@@ -249,6 +200,19 @@ await t.test('afterMessages counts messages however the frames cut them', async 
   }
 });
 
+await t.test('requests that were counted reach the upstream, also on a new connection', async (t) => {
+  const calls = [];
+  const { open, port } = await through(t, (stream) => {
+    const chunks = [];
+    stream.on('data', (chunk) => chunks.push(chunk)).on('close', () => calls.push(Buffer.concat(chunks)));
+  });
+  await disrupt(port, [{ endpoint: PATH, error: 'ABORTED', afterMessages: 2, counting: 'requests' }]);
+  const messages = ['a', 'b', 'c'].map((text) => framed(Buffer.from(text)));
+  t.equal((await exchange(open(), Buffer.concat(messages))).status, '10');
+  await until('the upstream has had the call', () => calls.length > 0);
+  t.same(calls, [Buffer.concat(messages.slice(0, 2))]);
+});
+
 await t.test('with no .proto, requests are counted on demand and only {} can be an override', async (t) => {
   const { open, port } = await through(t, (stream) => stream.resume());
   await t.rejects(disrupt(port, [{ endpoint: PATH, override: { a: 1 } }]), /needs the reply's type/);
@@ -274,6 +238,7 @@ await t.test('a tap changes both directions, keeps flow control and trailers, an
   const reply = await exchange(open({ shout: '1' }), 'quiet');
   t.same([`${reply.body}`, reply.status], ['QUIET', '0']);
   const stalled = open();
+  await once(stalled, 'response');
   t.ok((await fill(stalled)) < 4 * 2 ** 20);
   stalled.close(NGHTTP2_CANCEL);
   await until('the tap is destroyed', () => taps[1].request.destroyed);
@@ -327,29 +292,26 @@ await t.test('garbage ends its own connection and no other', async (t) => {
     new Promise((resolve) =>
       net.connect(port, '127.0.0.1').on('error', ignore).on('close', resolve).resume().end(bytes),
     );
-  const frame = ([type, flags, id, payload]) =>
-    Buffer.from([0, payload.length >> 8, payload.length, type, flags, 0, 0, 0, id, ...payload]);
-  const greeting = Buffer.concat([PREFACE, frame([4, 0, 0, []])]);
   await send('GET /health HTTP/1.1\r\n\r\n');
   await send(
     Buffer.concat([
-      greeting,
+      GREETING,
       frame([1, 0, 1, []]),
       ...Array(70).fill(frame([9, 0, 1, Buffer.alloc(16_000)])),
     ]),
   );
   t.match(warnings, [/something other than HTTP\/2/, /headers larger than 1 MiB/]);
-  const block = fc.constant([0x83, 0x86, 0x84, 0x01, 1, 97]);
   const frames = fc.array(
     fc.tuple(
       fc.nat(10),
       fc.constantFrom(0, 1, 4, 5, 12, 36, 255),
       fc.nat(5),
-      fc.oneof(block, fc.uint8Array({ maxLength: 14 })),
+      fc.oneof(fc.constant(REQUEST), fc.uint8Array({ maxLength: 14 })),
     ),
     { maxLength: 8 },
   );
   for (const each of fc.sample(frames, { seed: 2, numRuns: 400 }))
-    await send(Buffer.concat([greeting, frame([1, 4, 1, fc.sample(block, 1)[0]]), ...each.map(frame)]));
+    await send(Buffer.concat([GREETING, frame([1, 4, 1, REQUEST]), ...each.map(frame)]));
+  t.notMatch(warnings.join(), 'could not relay');
   t.equal((await exchange(open(), 'still here')).status, '0');
 });
