@@ -4,6 +4,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   symlinkSync,
   writeFileSync,
@@ -79,6 +80,65 @@ await t.test('a fill is not taken for healed while its disk is not mounted', asy
   t.equal(await tryToWrite(path), 'written');
 });
 
+await t.test('a fill whose folder is renamed goes on, and is removed from there', async (t) => {
+  const path = await smallDisk(t);
+  const [data, aside] = [join(path, 'data'), join(path, 'aside')];
+  for (const signal of ['SIGTERM', 'SIGKILL']) {
+    mkdirSync(data);
+    writeFileSync(join(data, 'old'), Buffer.alloc(1e6), { flush: true });
+    // Before the fill, so that the new name needs no new block.
+    mkdirSync(aside);
+    const { running } = await hold(t, fault('fillDisk', { path: data, duration: 600 }));
+    renameSync(data, aside);
+    rmSync(join(aside, 'old'));
+    await until('it is full again', async () => (await tryToWrite(path)) === 'ENOSPC');
+    running.kill(signal);
+    await until('it is healed', () => journalFiles().length === 0);
+    t.same(readdirSync(aside), [], signal);
+    rmSync(aside, { recursive: true });
+  }
+});
+
+await t.test('a fill whose filler is removed fails, and says so', async (t) => {
+  const path = join(await smallDisk(t), 'data');
+  mkdirSync(path);
+  const { running } = await hold(t, fault('fillDisk', { path, percent: 80, duration: 600 }));
+  rmSync(path, { recursive: true });
+  t.match(await running, { exitCode: 1, stderr: /was removed, so the disk is no longer full/ });
+  t.same(journalFiles(), []);
+});
+
+await t.test('a path is never taken for another file system than its own', async (t) => {
+  const [disk, outer] = [await smallDisk(t), scratch()];
+  const plan = async (name, path) =>
+    (await gremlins([...fault(name, { path, duration: 1 }), '--dry-run'])).stdout;
+  for (const folder of [disk, outer]) writeFileSync(join(folder, 'file'), '');
+  await run(['mount', '--bind', join(disk, 'file'), join(outer, 'file')]);
+  t.match(await plan('fillDisk', join(outer, 'file')), /is not a folder/);
+
+  await run(['mount', '--mkdir', '--bind', disk, join(outer, 'inner')]);
+  await run(['mount', '-t', 'tmpfs', 'cover', outer]);
+  mkdirSync(join(outer, 'inner'));
+  t.match(await plan('freezeDisk', join(outer, 'inner')), /is on tmpfs/, 'a hidden mount does not count');
+
+  const volume = scratch();
+  await run(['mount', '--bind', join(disk, 'lost+found'), volume]);
+  t.match(await plan('freezeDisk', volume), /fsfreeze --freeze/);
+  const inContainer = [
+    'unshare',
+    '--mount',
+    'sh',
+    '-ec',
+    'umount "$0" "$1" "$1/inner"; shift; exec "$@"',
+    disk,
+    outer,
+  ];
+  const { stdout } = await gremlins([...fault('freezeDisk', { path: volume, duration: 1 }), '--dry-run'], {
+    prefix: inContainer,
+  });
+  t.match(stdout, /only a part is mounted here/);
+});
+
 await t.test('a freeze refuses the root, the state folder and what another has frozen', async (t) => {
   const path = await smallDisk(t);
   // As a dry run, so that a broken guard could do no harm.
@@ -88,6 +148,7 @@ await t.test('a freeze refuses the root, the state folder and what another has f
   );
   const freeze = fault('freezeDisk', { path, duration: 0.1 });
   await refuses(t, freeze, /with the state folder/, { env: { GREMLINS_STATE_DIR: join(path, 'state') } });
+  await refuses(t, [...freeze, '--trace', join(path, 'trace')], /trace, which gremlins itself writes to/);
   await run(['fsfreeze', '--freeze', path]);
   await refuses(t, freeze, /frozen already, and not by gremlins/);
   t.equal(await tryToWrite(path, 0.2), 'waiting', 'and leaves that frozen');
@@ -107,8 +168,8 @@ await t.test('one run can fill a disk and freeze it', async (t) => {
 await t.test("a slow disk holds the target's writes to the rate, and not its neighbour's", async (t) => {
   const [path, folder] = [await smallDisk(t), scratch()];
   const write = 'dd if=/dev/zero of="$0/$$" bs=64k count=32 oflag=direct 2>"$1/$$"';
-  const [pid, twin] = [0, 1].map(() =>
-    start(t, ['sh', '-c', `until [ -e "$1/go" ]; do sleep 0.1; done; ${write}`, path, folder]),
+  const [pid, twin] = [write, `while ${write}; do sleep 1; done`].map((script) =>
+    start(t, ['sh', '-c', `until [ -e "$1/go" ]; do sleep 0.1; done; ${script}`, path, folder]),
   );
   await inject(t, 'slowDisk', { targets: { pid }, rate: '1MiB/s' });
   writeFileSync(join(folder, 'go'), '');
@@ -119,8 +180,10 @@ await t.test("a slow disk holds the target's writes to the rate, and not its nei
         readdirSync(folder).includes(String(writer)) &&
         readFileSync(join(folder, String(writer)), 'utf8').match(/copied, ([\d.e-]+)/)?.[1],
     );
-  const [slow, quick] = [await secondsOf(pid), await secondsOf(twin)];
-  t.ok(slow >= 1.8 && slow > Number(quick), `2 MiB took ${slow} s, and ${quick} s beside it`);
+  // A busy machine can slow any one write, so the neighbour writes until it has been quick.
+  const slow = await secondsOf(pid);
+  t.ok(slow >= 1.8, `2 MiB took ${slow} s`);
+  t.ok(await until('its neighbour is quick', async () => (await secondsOf(twin)) < 1));
 });
 
 await t.test('damage follows the seed, and restore takes it back, newest first', async (t) => {

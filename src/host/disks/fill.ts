@@ -1,7 +1,7 @@
 // Every call that writes is asynchronous: on a frozen disk it waits, and this process may be the one to thaw it.
 import { accessSync, constants, type StatsFs, statfsSync, statSync } from 'node:fs';
-import { type FileHandle, open, rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { type FileHandle, lstat, open, rm } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
 import { systemClock } from '../../core/clock.ts';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf, messageOf, SkipError } from '../../core/errors.ts';
@@ -19,21 +19,32 @@ interface State {
   leave?: number;
 }
 
+interface Notes {
+  /** Whether the filler is on the disk, under whatever name its folder has by now. */
+  stands: boolean;
+}
+
+type Context = EffectContext<State, Notes>;
 type Level = Pick<State, 'percent' | 'leave'>;
 
 const FULL = ['ENOSPC', 'EDQUOT'];
 const CHUNK = 2 ** 20;
+const PAGE = 4096;
 /** Who owns root's files on an NFS mount. */
 const NOBODY = 65_534;
-/** The refills that are under way, by effect. */
+/** The looks and refills that are under way, by effect. */
 const topUps = new Map<string, Promise<void>>();
 
 export function prepare(order: Level & { path: string; duration: number }, ctx: PrepareContext): Plan<State> {
   const { percent, leave, duration } = order;
   requireTool('fallocate');
   const path = existingPath(order.path);
-  const folder = statSync(path).isDirectory() ? path : dirname(path);
+  const stats = statSync(path);
+  const folder = stats.isDirectory() ? path : dirname(path);
   const mount = mountOf(folder);
+  // The folder around a device, or around a file that is mounted by itself, is on another file system.
+  if (stats.isBlockDevice() || mountOf(path).device !== mount.device)
+    throw new Error(`${order.path} is not a folder. Name one on the file system that is to be filled`);
   const space = statfsSync(folder);
   if (space.blocks === 0 || mount.type === 'devtmpfs')
     throw new Error(`${order.path} is on ${mount.type}, which is no disk that can be filled`);
@@ -62,9 +73,14 @@ export function prepare(order: Level & { path: string; duration: number }, ctx: 
   };
 }
 
-export async function apply(state: State, ctx: EffectContext): Promise<void> {
+export async function apply(state: State, ctx: Context): Promise<void> {
   const handle = await open(state.file, 'ax', 0o600);
-  await fill(state, handle, ctx).finally(() => handle.close());
+  try {
+    ctx.note({ stands: true });
+    await fill(state, handle, ctx);
+  } finally {
+    await handle.close();
+  }
 }
 
 export function verify(state: State): void {
@@ -78,37 +94,34 @@ export function verify(state: State): void {
 }
 
 /** A disk that is to be full stays so when others delete their files. */
-export async function watch(state: State, ctx: EffectContext): Promise<void> {
-  if (!isToBrim(state)) return new Promise(() => {});
+export async function watch(planned: State, ctx: Context): Promise<void> {
+  let state = planned;
   const topUp = async (): Promise<void> => {
-    const handle = await reopen(state.file);
-    if (!handle) throw new Error(`${state.file} was removed, so the disk is no longer full`);
-    await fill(state, handle, ctx).finally(() => handle.close());
+    const file = await locate(state, ctx);
+    if (!file) throw new Error(`${state.file} was removed, so the disk is no longer full`);
+    state = { ...state, file };
+    if (!isToBrim(state)) return;
+    const handle = await reopen(file);
+    if (!handle) throw new Error(`${file} was replaced, so the disk is no longer full`);
+    try {
+      // Some blocks count as free however full it is, so only a write tells.
+      if (await append(handle, Buffer.alloc(PAGE))) await fill(state, handle, ctx);
+    } finally {
+      await handle.close();
+    }
   };
-  const freeBlocks = (): number => statfsSync(dirname(state.file)).bfree;
-  // Some blocks stay free however full it is, and their number is known only by trying.
-  for (let least = 0; ; ) {
+  for (;;) {
     await systemClock.sleep(0.25, ctx.signal);
-    const free = freeBlocks();
-    if (free === least) continue;
-    least = free;
     topUps.set(ctx.id, topUp());
     await topUps.get(ctx.id)?.finally(() => topUps.delete(ctx.id));
   }
 }
 
-export async function revert(
-  { file, mount, boot }: State,
-  ctx: EffectContext,
-): Promise<Measures | undefined> {
+export async function revert(state: State, ctx: Context): Promise<Measures | undefined> {
   await topUps.get(ctx.id)?.catch(() => {});
+  const file = await locate(state, ctx);
+  if (!file) return undefined;
   const handle = await reopen(file);
-  if (!handle) {
-    const now = mountOf(file);
-    const isSame =
-      boot === bootId() ? now.device === mount.device : now.point === mount.point || mount.type === 'tmpfs';
-    if (!isSame) throw notMounted(mount);
-  }
   try {
     const stats = await handle?.stat();
     // A hung owner may have it open, and removing it would then free nothing.
@@ -116,13 +129,35 @@ export async function revert(
     await rm(file, { force: true });
     // Or a crash just after the journal forgot it could bring it back.
     await handle?.sync();
+    ctx.note({ stands: false });
     return stats && { bytes: stats.size };
   } finally {
     await handle?.close();
   }
 }
 
-async function fill(state: State, handle: FileHandle, { id, signal }: EffectContext): Promise<void> {
+/** Where the filler is, if anywhere. A daemon may have renamed its folder, as when it sets old data aside. */
+async function locate({ file, mount, boot }: State, ctx: Context): Promise<string | undefined> {
+  const stats = await lstat(file).catch((error: unknown) => {
+    if (!['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '')) throw error;
+  });
+  if (stats) return file;
+  const now = mountOf(file);
+  const isSame =
+    boot === bootId() ? now.device === mount.device : now.point === mount.point || mount.type === 'tmpfs';
+  if (!isSame) throw notMounted(mount);
+  if (!ctx.notes.stands || now.point !== mount.point) return undefined;
+  const closed = ['-type', 'd', '!', '(', '-readable', '-executable', ')', '-prune'];
+  const filler = ['-type', 'f', '-name', basename(file), '-print', '-quit'];
+  const found = await runTool(
+    ['find', mount.point, '-xdev', '-ignore_readdir_race', ...closed, '-o', ...filler],
+    { effect: ctx.id, timeout: 600 },
+  );
+  if (!found) ctx.note({ stands: false });
+  return found || undefined;
+}
+
+async function fill(state: State, handle: FileHandle, { id, signal }: Context): Promise<void> {
   const space = (): StatsFs => statfsSync(dirname(state.file));
   const { bsize } = space();
   // Through the descriptor, as the name could be swapped for a link.
@@ -149,11 +184,19 @@ async function fill(state: State, handle: FileHandle, { id, signal }: EffectCont
     signal.throwIfAborted();
     const length = isToBrim(state) ? most : Math.min(most, bytesToTake(space(), state));
     if (length < 512) break;
-    await handle.write(data, 0, length).catch((error: unknown) => {
-      if (!FULL.includes(codeOf(error) ?? '')) throw error;
-      most /= 4;
-    });
+    if (!(await append(handle, data.subarray(0, length)))) most /= 4;
   }
+}
+
+/** False when there is no room. */
+function append(handle: FileHandle, data: Buffer): Promise<boolean> {
+  return handle.write(data).then(
+    () => true,
+    (error: unknown) => {
+      if (!FULL.includes(codeOf(error) ?? '')) throw error;
+      return false;
+    },
+  );
 }
 
 /** The level is the one that `df` shows. The brim includes the blocks that are reserved for root. */

@@ -1,10 +1,10 @@
-import { existsSync, realpathSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { readdirSync } from 'node:fs';
 import type { EffectContext, Plan } from '../../core/effect.ts';
 import { messageOf } from '../../core/errors.ts';
-import { hasCapability, inUserNamespace } from '../self.ts';
+import { linkOf, readProcFile } from '../proc.ts';
+import { hasCapability, inUserNamespace, OWN_NAME } from '../self.ts';
 import { requireTool, runTool } from '../tools.ts';
-import { existingPath, type Mount, mountOf, notMounted } from './mounts.ts';
+import { existingPath, isMountedWhole, type Mount, mountBehind, mountOf, notMounted } from './mounts.ts';
 
 interface Notes {
   /** Whether a freeze that stands is this effect's. */
@@ -24,13 +24,24 @@ export function prepare(order: { path: string; duration: number; stateFolder: st
       'the root file system, without which nothing could thaw it',
       'Give the data a file system of its own',
     );
-  if (mount.device === mountOf(nearestExisting(order.stateFolder)).device)
+  if (mount.device === mountOf(order.stateFolder).device)
     throw refuse(
       `the file system with the state folder, ${order.stateFolder}`,
       'Set GREMLINS_STATE_DIR to another',
     );
   if (UNFREEZABLE.test(mount.type))
     throw refuse(`${mount.type}, which cannot be frozen`, 'Use ext4, XFS or Btrfs');
+  if (!isMountedWhole(mount))
+    throw refuse(
+      "a file system of which only a part is mounted here. All of it would freeze, and it may be a host's root",
+      'Run gremlins where the whole of it is mounted',
+    );
+  const output = ownOutputOn(mount);
+  if (output)
+    throw refuse(
+      `the file system with ${output}, which gremlins itself writes to`,
+      'Keep its log and trace on another',
+    );
   requireFreezer();
   return {
     state: mount,
@@ -79,6 +90,13 @@ function freeze({ point }: Mount, effect: string): Promise<boolean> {
   );
 }
 
-function nearestExisting(path: string): string {
-  return existsSync(path) ? realpathSync(path) : nearestExisting(dirname(path));
+/** Its next line there would hang gremlins until the thaw. A program that imports it may mean its own writes to wait. */
+function ownOutputOn({ device }: Mount): string | undefined {
+  const isCommand = readProcFile(process.pid, 'comm').trim() === OWN_NAME;
+  const isForWriting = (descriptor: number): boolean =>
+    /^flags:\s*\d*[12]$/m.test(readProcFile(process.pid, `fdinfo/${descriptor}`));
+  const found = (isCommand ? readdirSync('/proc/self/fd').map(Number) : [1, 2]).find(
+    (descriptor) => isForWriting(descriptor) && mountBehind(descriptor)?.device === device,
+  );
+  return found === undefined ? undefined : linkOf(process.pid, `fd/${found}`);
 }

@@ -1,4 +1,5 @@
-import { realpathSync } from 'node:fs';
+import { closeSync, existsSync, openSync, realpathSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { codeOf } from '../../core/errors.ts';
 import { readProcFile } from '../proc.ts';
 
@@ -9,21 +10,31 @@ export interface Mount {
   type: string;
 }
 
-/** The mount that holds a path without links. */
+/** Opens a name and not its file, so that it needs no permission and never waits. Node has no constant for it. */
+const O_PATH = 0o10000000;
+
+/** The mount that holds a path, or would hold it. The kernel is asked, as one mount may hide a deeper one. */
 export function mountOf(path: string): Mount {
-  const lines = readProcFile(process.pid, 'mountinfo').matchAll(/^\S+ \S+ (\S+) \S+ (\S+) .*? - (\S+) /gm);
-  const holding = [...lines]
-    .map(([, device = '', point = '', type = '']) => ({
-      device,
-      type,
-      point: point.replace(/\\([0-7]{3})/g, (_escape, code: string) =>
-        String.fromCharCode(Number.parseInt(code, 8)),
-      ),
-    }))
-    .filter(({ point }) => point === '/' || `${path}/`.startsWith(`${point}/`));
-  const deepest = holding.sort((a, b) => a.point.length - b.point.length).at(-1);
-  if (!deepest) throw new Error(`/proc/self/mountinfo shows no file system that holds ${path}`);
-  return deepest;
+  if (!existsSync(path)) return mountOf(dirname(path));
+  const descriptor = openSync(path, O_PATH);
+  try {
+    const mount = mountBehind(descriptor);
+    if (!mount) throw new Error(`/proc/self/mountinfo shows no file system that holds ${path}`);
+    return mount;
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/** Undefined for a pipe, a socket or a descriptor that is closed. */
+export function mountBehind(descriptor: number): Mount | undefined {
+  const id = readProcFile(process.pid, `fdinfo/${descriptor}`).match(/^mnt_id:\s*(\d+)/m)?.[1];
+  return listMounts().find((each) => each.id === id)?.mount;
+}
+
+/** False when only folders or files of it are mounted here, as a container's volumes are. */
+export function isMountedWhole({ device }: Mount): boolean {
+  return listMounts().some(({ mount, isWhole }) => mount.device === device && isWhole);
 }
 
 /** A user's path, absolute and without links. */
@@ -41,4 +52,18 @@ export function notMounted({ point, type }: Mount): Error {
   return new Error(
     `the ${type} file system that was at ${point} is not there. Mount it, then: gremlins heal`,
   );
+}
+
+function listMounts(): { id: string; isWhole: boolean; mount: Mount }[] {
+  const lines = readProcFile(process.pid, 'mountinfo').matchAll(
+    /^(\d+) \S+ (\S+) (\S+) (\S+) .*? - (\S+) \S* (\S+)$/gm,
+  );
+  return [...lines].map(([, id = '', device = '', root = '', escaped = '', type = '', options = '']) => {
+    const point = escaped.replace(/\\([0-7]{3})/g, (_escape, code: string) =>
+      String.fromCharCode(Number.parseInt(code, 8)),
+    );
+    // Btrfs is usually mounted by its subvolumes alone.
+    const isWhole = root === '/' || options.split(',').includes(`subvol=${root}`);
+    return { id, isWhole, mount: { point, device, type } };
+  });
 }
