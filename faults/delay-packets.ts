@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import { defineFault } from '../src/core/define.ts';
-import { delay, formatDuration } from '../src/core/duration.ts';
+import { delay } from '../src/core/duration.ts';
 import { options } from '../src/core/validate.ts';
 import { ordering } from '../src/host/lazy-effect.ts';
 import { narrowing, shaping } from '../src/host/network/narrowing.ts';
@@ -29,7 +29,7 @@ export const delayPackets = defineFault({
       const extras = Object.entries({ duplicate, reorder, corrupt }).flatMap(([name, percent]) =>
         percent ? [`${name} ${percent.toFixed(4).replace(/\.?0+$/, '')}%`] : [],
       );
-      const by = `${formatDuration(delay)}${jitter > 0 ? ` ± ${formatDuration(jitter)}` : ''}`;
+      const by = `${exactly(delay)}${jitter > 0 ? ` ± ${exactly(jitter)}` : ''}`;
       const order = {
         ...rest,
         verb: `delay packets by ${by}${extras.length > 0 ? ` (${extras.join(', ')})` : ''}`,
@@ -53,3 +53,8 @@ export const delayPackets = defineFault({
     },
   ),
 });
+
+/** A delay within a rack is a fraction of a millisecond, which a duration's usual form rounds away. */
+function exactly(seconds: number): string {
+  return seconds < 1 ? `${Number((seconds * 1000).toFixed(3))}ms` : `${seconds}s`;
+}

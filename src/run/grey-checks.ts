@@ -6,6 +6,7 @@ import { iptablesProgram, requirePrivilege } from '../host/network/firewall.ts';
 import { hasNetem } from '../host/network/relay.ts';
 import { requireOwnMachine } from '../host/reboot.ts';
 import { hierarchyOf } from '../host/resources/enclosure.ts';
+import { hasCapability } from '../host/self.ts';
 import { requireOwnClock } from '../host/skew.ts';
 import { requireTool, runTool } from '../host/tools.ts';
 import type { Check } from './checkup.ts';
@@ -102,6 +103,8 @@ export const GREY_CHECKS: Check[] = [
 async function tryOut(tools: string[], script: string, cure: string): Promise<void> {
   tools.forEach(requireTool);
   requirePrivilege();
+  if (!hasCapability('CAP_SYS_ADMIN'))
+    throw new Error('it may work, but trying it out takes a network namespace, and so CAP_SYS_ADMIN');
   await runTool(['unshare', '--net', 'bash', '--norc', '-ec', script]).catch((error: unknown) => {
     throw new Error(`${messageOf(error).split('\n')[0]?.replace(/\.$/, '')}. ${cure}`);
   });

@@ -9,10 +9,14 @@ import { until } from './wait.ts';
 
 /**
  * Sends datagrams to an echo server, `burst` at a time with a millisecond between, and waits up to `wait`
- * seconds for the answers. Gives how many were lost, the errors in sending, the order in which the answers
- * came, and their round trips in milliseconds, shortest first.
+ * seconds for the answers, or half a second more once `enough` have come. Gives how many were lost, the errors
+ * in sending, the order in which the answers came, and their round trips in milliseconds, shortest first.
  */
-export async function volley(address, port, { count, burst = 10, size = 16, gap = 1, wait = 10 }) {
+export async function volley(
+  address,
+  port,
+  { count, burst = 10, size = 16, gap = 1, wait = 10, enough = count },
+) {
   const socket = createSocket({ type: address.includes(':') ? 'udp6' : 'udp4', recvBufferSize: 2 ** 22 });
   const [sentAt, times, order, errors] = [[], [], [], []];
   socket.on('message', (message) => {
@@ -28,7 +32,8 @@ export async function volley(address, port, { count, burst = 10, size = 16, gap 
     if (index % burst === burst - 1) await setTimeout(gap);
   }
   const end = performance.now() + wait * 1000;
-  while (times.length < count && performance.now() < end) await setTimeout(5);
+  while (times.length < enough && performance.now() < end) await setTimeout(5);
+  if (enough < count) await setTimeout(500);
   socket.close();
   return { lost: count - new Set(order).size, errors, order, times: times.sort((a, b) => a - b) };
 }
@@ -51,11 +56,15 @@ export async function networkState(host = 0) {
   return [await run(['bash', '-ec', script], { host }), ...(await firewallRules(host))].join('\n');
 }
 
+let nextPort = 5201;
+
 /** The rate of a TCP stream `out` to a host or `in` from it, as its receiver counts it. */
 export async function bitsPerSecond(t, host, direction, seconds = 3) {
-  const port = direction === 'in' ? 5201 : 5202;
+  const port = nextPort++;
   const server = start(t, ['iperf3', '--server', '--one-off', '--port', String(port)], { host });
-  await until('iperf3 listens', () => procFile(server, 'net/tcp6').includes(`:${port.toString(16)} `));
+  await until('iperf3 listens', () =>
+    procFile(server, 'net/tcp6').includes(`:${port.toString(16).toUpperCase()} `),
+  );
   const options = ['--port', String(port), '--time', String(seconds), '--length', '8k', '--json'];
   const report = await run([
     'iperf3',

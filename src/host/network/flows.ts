@@ -45,10 +45,14 @@ export function patternsFor({ peers, ports, sockets, addresses }: Choice): Patte
     const family = familyOf(peer);
     const isPeer = rangeTest(peer);
     // A range that holds this host's address means the other hosts in it.
-    const isHere = addresses.includes(peer) || /^127\./.test(peer);
+    const isHere =
+      addresses.includes(peer.replace(family === 4 ? /\/32$/ : /\/128$/, '')) || /^127\./.test(peer);
     return bases.flatMap((base): Pattern[] => {
       if (base.remote.address) return isPeer(base.remote.address) ? [base] : [];
-      if ((base.family ?? family) !== family || (isHere && base.remote.port)) return [];
+      if ((base.family ?? family) !== family) return [];
+      // The peer's port is then a local one, and its clients may have any address: 127.0.0.1 calls 127.0.0.2.
+      if (isHere && base.remote.port)
+        return [{ ...base, family, loopback: true, local: { ...base.remote, address: peer }, remote: {} }];
       return [{ ...base, family, loopback: isHere, remote: { ...base.remote, address: peer } }];
     });
   });

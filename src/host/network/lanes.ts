@@ -3,7 +3,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
-import { messageOf } from '../../core/errors.ts';
+import { codeOf, messageOf } from '../../core/errors.ts';
 import type { Measures } from '../../core/events.ts';
 import { inUserNamespace } from '../self.ts';
 import { requireTool, runTool, twice } from '../tools.ts';
@@ -124,10 +124,10 @@ export async function apply({ lanes, scripts, relay, settings }: State, ctx: Con
     ctx.id,
   );
   // Before they are up, or they would announce themselves on the real device.
-  for (const name of lanes.flatMap((lane) => Object.values(devicesOf(lane)))) {
-    const file = `/proc/sys/net/ipv6/conf/${name}/disable_ipv6`;
-    if (existsSync(file)) writeFileSync(file, '1');
-  }
+  await keepFromIpv6(
+    lanes.flatMap((lane) => Object.values(devicesOf(lane))),
+    ctx.id,
+  );
   await batch('ip', scripts.ip.filter(isUp), ctx.id);
   await batch('tc', scripts.tc, ctx.id);
   ctx.note({ diverting: true });
@@ -175,6 +175,22 @@ async function removeTable({ table, drain }: State, ctx: Context): Promise<numbe
   }
   await batch('nft', [`delete table netdev ${table}`], ctx.id);
   return found.packets;
+}
+
+async function keepFromIpv6(devices: string[], effect: string): Promise<void> {
+  const switchOf = (name: string): string => `/proc/sys/net/ipv6/conf/${name}/disable_ipv6`;
+  const present = devices.filter((name) => existsSync(switchOf(name)));
+  try {
+    for (const name of present) writeFileSync(switchOf(name), '1');
+  } catch (error) {
+    // A container has /proc/sys read-only. There they can at least go without an address.
+    if (codeOf(error) !== 'EROFS') throw error;
+    await batch(
+      'ip',
+      present.map((name) => `link set ${name} addrgenmode none`),
+      effect,
+    );
+  }
 }
 
 function linkCommands(lane: Lane, queued: boolean, relayed: boolean): string[] {

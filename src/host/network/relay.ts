@@ -1,7 +1,8 @@
 import { spawn } from 'node:child_process';
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { PACKAGE_ROOT } from '../../package.ts';
+import { hasCapability } from '../self.ts';
 import { HELPER, requireTool, runTool, toolPath } from '../tools.ts';
 import type { RelayOrder } from './relay-main.ts';
 
@@ -9,7 +10,9 @@ import type { RelayOrder } from './relay-main.ts';
 const relays = new Map<string, { kill(): void; ended: Promise<string> }[]>();
 
 /** Tried for real, in a network namespace that lasts for this one command. */
-export function hasNetem(): Promise<boolean> {
+export async function hasNetem(): Promise<boolean> {
+  // A container may be allowed to change its network, yet not to make a namespace.
+  if (!hasCapability('CAP_SYS_ADMIN')) return existsSync('/sys/module/sch_netem');
   return runTool(['unshare', '--net', requireTool('tc'), 'qdisc', 'add', 'dev', 'lo', 'root', 'netem']).then(
     () => true,
     () => false,

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { accessSync, constants, readFileSync, writeFileSync } from 'node:fs';
 import type { EffectContext } from '../../core/effect.ts';
 import { codeOf } from '../../core/errors.ts';
 
@@ -25,6 +25,7 @@ export function settingsToBorrow(wanted: Setting[], others: () => { state: Borro
     ({ file, on }) => !readFileSync(file, 'utf8').split(/\s/).includes(on.replace('+', '')),
   );
   const after = filesOf(others());
+  off.forEach(requireWritable);
   return wanted.filter(
     (setting) => off.includes(setting) || before.has(setting.file) || after.has(setting.file),
   );
@@ -51,6 +52,16 @@ export function giveBack(settings: Setting[], ctx: EffectContext<Borrower, Retur
   // There is no lock, so look again for an effect that began meanwhile.
   const after = needed();
   turnOn(free.filter(({ file }) => after.has(file)));
+}
+
+function requireWritable({ file, on }: Setting): void {
+  try {
+    accessSync(file, constants.W_OK);
+  } catch {
+    throw new Error(
+      `this needs ${on} in ${file}, which cannot be written here. Set it beforehand, or run gremlins outside a container`,
+    );
+  }
 }
 
 function filesOf(effects: { state: Borrower }[]): Set<string> {
