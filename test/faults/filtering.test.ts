@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
 import { execa } from 'execa';
 import t from 'tap';
-import { fault, gremlins } from '../helpers/gremlins.ts';
+import { fault, gremlins, hold } from '../helpers/gremlins.ts';
 import { inject } from '../helpers/inject.ts';
 import { addressOf, enterLab } from '../helpers/lab.ts';
 import { answers, firewallRules, reaches } from '../helpers/network.ts';
@@ -75,6 +75,17 @@ await t.test('an isolated server is cut on loopback too, or only from the named 
   t.notOk(await reaches(1, HERE, port, 0.3), 'the second isolation stands');
   t.ok(await reaches(2, HERE, port));
 });
+
+await t.test(
+  'the ports of an isolated server stay cut when it restarts, and the rest is warned of',
+  async (t) => {
+    const { target, port } = await startServer(t);
+    const { running } = await hold(t, fault('isolateDaemons', { targets: target, duration: 600 }));
+    t.match(await gremlins(fault('killDaemons', [target], 'SIGKILL', 0)), { exitCode: 0 });
+    await running.logged(/has exited.* not on connections that it opens/);
+    t.notOk(await reaches(1, HERE, port, 0.3));
+  },
+);
 
 await t.test('a reset ends idle connections at once, refuses new ones, and spares the rest', async (t) => {
   const { port } = await startServer(t, { host: 1 });

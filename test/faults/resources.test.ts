@@ -1,10 +1,20 @@
+import { existsSync, mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
-import { fault, gremlins, journalFiles, writeModule } from '../helpers/gremlins.ts';
+import { fault, gremlins, hold, journalFiles, writeModule } from '../helpers/gremlins.ts';
 import { inject } from '../helpers/inject.ts';
 import { enterLab } from '../helpers/lab.ts';
 import { AS_NOBODY, pidsMatching, procFile, run, start, startServer } from '../helpers/processes.ts';
-import { cpuSeconds, enterOwnCgroups, favour, hogs, residentBytes } from '../helpers/resources.ts';
+import {
+  cgroupFolders,
+  cpuSeconds,
+  enterOwnCgroups,
+  favour,
+  hogs,
+  residentBytes,
+} from '../helpers/resources.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab();
@@ -49,6 +59,25 @@ await t.test('the memory hog holds its size, is the first to be killed, and then
   });
 });
 
+await t.test("a share of the memory is a share of what gremlins' cgroup allows", async (t) => {
+  const home = cgroupFolders(process.pid).find((folder) => existsSync(join(folder, 'memory.stat')));
+  const small = join(home, `gremlins-test-${Math.random().toString(36).slice(2)}`);
+  mkdirSync(small);
+  try {
+    writeFileSync(
+      ['max', 'limit_in_bytes'].map((name) => join(small, `memory.${name}`)).find(existsSync),
+      '400M',
+    );
+    const prefix = ['sh', '-ec', 'echo $$ >"$0/cgroup.procs"; exec "$@"', small];
+    const eat = (size) => gremlins(fault('eatMemory', { size, duration: 0 }), { prefix });
+    t.match(await eat('25%'), { exitCode: 0, stderr: /eat [\d.]+ MB of the [1-4]\d\d MB/ });
+    t.match(await eat('500MB'), { exitCode: 1, stderr: /more than the \d+ MB that is free/ });
+  } finally {
+    await until('the watchdog has left it', () => readFileSync(join(small, 'cgroup.procs'), 'utf8') === '');
+    rmdirSync(small);
+  }
+});
+
 await t.test('a throttled process gets its share, and ends where it began', async (t) => {
   const [pid, twin] = [0, 1].map(() => start(t, ['sh', '-c', 'kill -STOP $$; while :; do :; done']));
   const home = procFile(pid, 'cgroup');
@@ -63,13 +92,15 @@ await t.test('a throttled process gets its share, and ends where it began', asyn
   t.equal(await listCgroups(), before);
 });
 
-await t.test('a throttled daemon that is killed comes back in its own cgroup', async (t) => {
+await t.test('a throttled daemon that is killed comes back in its own cgroup, with a warning', async (t) => {
   const { pid, target, pids } = await startServer(t);
   const home = procFile(pid, 'cgroup');
-  const end = await inject(t, 'throttleCpu', { targets: target, percent: 50 });
+  const { running } = await hold(t, fault('throttleCpu', { targets: target, percent: 50, duration: 600 }));
   t.match(await gremlins(fault('killDaemons', [target], 'SIGKILL', 0)), { exitCode: 0 });
   t.equal(procFile(pids()[0], 'cgroup'), home);
-  await end();
+  await running.logged(/has exited. A process that takes its place is not held/);
+  running.kill('SIGTERM');
+  await running;
   t.equal(await listCgroups(), before);
 });
 
@@ -84,7 +115,7 @@ await t.test('without root a limit is refused', async (t) => {
 });
 
 await t.test('after 100 short faults no helper and no zombie remains', async (t) => {
-  // Starved for seconds, gremlins would be taken for hung.
+  // Starved for seconds, gremlins would be taken for hung. It keeps to one core, or it would starve other tests.
   favour(t, cgroups);
   const module = writeModule(`export async function hundred() {
     const kinds = [
@@ -92,13 +123,23 @@ await t.test('after 100 short faults no helper and no zombie remains', async (t)
       ...Array(3).fill(faults.eatMemory({ size: '4MB', duration: 0.01 })),
       faults.delayPackets({ delay: '1ms', ports: 9, direction: 'in', peers: '127.0.0.1', duration: 0.01 }),
     ];
-    for (let round = 0; round < 10; round++) await Promise.all(kinds.map((kind) => kind()));
+    for (let round = 0; round < 20; round++)
+      await Promise.all(kinds.filter((_kind, index) => index % 2 === round % 2).map((kind) => kind()));
     console.log('done');
     await new Promise((resolve) => setTimeout(resolve, 600_000));
   }`);
   // As pid 1, gremlins inherits every orphan and reaps none of them.
   const running = gremlins(['-m', module, '-f', 'hundred'], {
-    prefix: ['unshare', '--pid', '--fork', '--kill-child', '--mount-proc'],
+    prefix: [
+      'taskset',
+      '-c',
+      String(availableParallelism() - 1),
+      'unshare',
+      '--pid',
+      '--fork',
+      '--kill-child',
+      '--mount-proc',
+    ],
     env: { GREMLINS_STATE_DIR: '/run/hundred' },
   });
   t.teardown(() => void running.kill('SIGKILL'));

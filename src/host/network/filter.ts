@@ -3,7 +3,7 @@
 import { relative } from 'node:path';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import type { Measures } from '../../core/events.ts';
-import { enter, leave, type Place, placeFor, requireInside } from '../resources/enclosure.ts';
+import { enter, leave, type Place, placeFor, requireInside, watchExits } from '../resources/enclosure.ts';
 import { requireTool, runTool } from '../tools.ts';
 import { listSockets, type Socket } from './connections.ts';
 import {
@@ -98,6 +98,12 @@ export async function apply(state: State, ctx: Context): Promise<void> {
 
 export function verify({ places }: State): void {
   places.forEach(requireInside);
+}
+
+export function watch({ places }: State, ctx: Context): Promise<void> {
+  const consequence =
+    'A process that takes its place is hit on the same ports, but not on connections that it opens';
+  return watchExits(places, () => consequence, ctx);
 }
 
 export async function revert({ firewall, places }: State, ctx: Context): Promise<Measures> {

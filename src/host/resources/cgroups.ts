@@ -41,6 +41,11 @@ export function cgroupsOf(pid: number): Membership[] {
   );
 }
 
+/** A cgroup and all above it that can be seen, the outermost first. */
+export function lineageOf({ mount, folder }: Pick<Membership, 'mount' | 'folder'>): string[] {
+  return folder.length > mount.length ? [...lineageOf({ mount, folder: dirname(folder) }), folder] : [folder];
+}
+
 /** Where a fault puts a process: inside its cgroup or beside it, under a name that tells the way back. */
 export function enclosureFor({ pid, start }: Identity, home: string, beside: boolean): string {
   const name = `gremlins-${pid}-${start}`;

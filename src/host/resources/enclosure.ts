@@ -12,7 +12,8 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { poll } from '../../core/clock.ts';
+import { poll, systemClock } from '../../core/clock.ts';
+import type { EffectContext } from '../../core/effect.ts';
 import { codeOf, SkipError } from '../../core/errors.ts';
 import { ancestorsOf, type Identity, identityOf, isAlive } from '../proc.ts';
 import type { Match } from '../processes/find.ts';
@@ -86,6 +87,23 @@ export function requireInside({ label, folder, mount, members }: Place): void {
     if (found && (found.enclosure ?? found.folder) !== folder)
       throw new Error(`pid ${pid} did not stay in ${folder}. Does another program manage its cgroup?`);
   }
+}
+
+/** Warns of each target that exits, since the fault then hits less than it says. Never resolves. */
+export async function watchExits(
+  places: Place[],
+  consequence: (place: Place) => string,
+  { signal, log }: Pick<EffectContext, 'signal' | 'log'>,
+): Promise<void> {
+  for (const left = new Set(places); left.size > 0; ) {
+    await systemClock.sleep(0.5, signal);
+    for (const place of left) {
+      if (place.members.some(isAlive)) continue;
+      log.warn(`${place.label} has exited. ${consequence(place)}`);
+      left.delete(place);
+    }
+  }
+  return new Promise(() => {});
 }
 
 /** Whatever the target has started meanwhile goes home with it. */

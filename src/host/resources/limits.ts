@@ -1,13 +1,14 @@
 // Limits on a target's CPU time or disk traffic, in either version of cgroups.
 import { readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { systemClock } from '../../core/clock.ts';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf } from '../../core/errors.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from '../network/settings.ts';
 import { findTargets, hitOf, labelsOf } from '../processes/find.ts';
 import type { Selector } from '../processes/target.ts';
-import { enter, leave, type Place, placeFor, requireInside, unlessMissing } from './enclosure.ts';
+import { lineageOf } from './cgroups.ts';
+import { enter, leave, type Place, placeFor, requireInside, unlessMissing, watchExits } from './enclosure.ts';
 
 /** A line of a cgroup's file, and the line that takes it back. */
 export interface Limit {
@@ -75,14 +76,21 @@ export function verify({ places }: State): void {
   }
 }
 
-/** systemd writes its own limits again whenever it reloads. */
-export async function watch(state: State, ctx: Context): Promise<void> {
+export function watch(state: State, ctx: Context): Promise<void> {
+  const consequence = ({ home, folder }: Place): string =>
+    `A process that takes its place is ${home ? 'not held' : `held only if it is in ${folder}`}`;
+  return Promise.race([keepLimits(state, ctx), watchExits(state.places, consequence, ctx)]);
+}
+
+/** systemd writes its own limits again whenever it reloads, and makes a unit's cgroup anew when that restarts. */
+async function keepLimits(state: State, ctx: Context): Promise<void> {
   for (;;) {
     await systemClock.sleep(0.5, ctx.signal);
     if (state.places.every((place) => place.limits.every((limit) => isSet(place, limit)))) continue;
     // This throws if it was a healer that lifted them.
     ctx.note({ applied: true });
-    unlessMissing(() => impose(state));
+    // One by one, so that a cgroup that has gone does not keep the others from their limits.
+    for (const place of state.places) unlessMissing(() => impose({ ...state, places: [place] }));
   }
 }
 
@@ -116,12 +124,13 @@ function delegations({ version, mount, folder }: Place, controller: string): Set
   if (version === 1) return [];
   if (!readFileSync(join(mount, 'cgroup.controllers'), 'utf8').split(/\s/).includes(controller))
     throw new Error(`this kernel offers no ${controller} controller in ${mount}`);
-  const above = (path: string): string[] => (path === mount ? [] : [...above(dirname(path)), dirname(path)]);
-  return above(folder).map((path) => ({
-    file: join(path, 'cgroup.subtree_control'),
-    on: `+${controller}`,
-    off: `-${controller}`,
-  }));
+  return lineageOf({ mount, folder })
+    .slice(0, -1)
+    .map((path) => ({
+      file: join(path, 'cgroup.subtree_control'),
+      on: `+${controller}`,
+      off: `-${controller}`,
+    }));
 }
 
 function isSet(place: Place, { file, line }: Limit): boolean {

@@ -1,9 +1,13 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { mem } from 'systeminformation/mem';
 import type { EffectContext, Plan } from '../../core/effect.ts';
 import type { Measures } from '../../core/events.ts';
 import { statusOf } from '../proc.ts';
 import { bytesOf, formatSize, type Share } from '../quantities.ts';
 import { requireTool } from '../tools.ts';
+import { cgroupsOf, lineageOf } from './cgroups.ts';
+import { unlessMissing } from './enclosure.ts';
 import { awaitStress, type Stress, startStress, stopStress, stressCommand, stressEnded } from './stress.ts';
 
 interface State extends Stress {
@@ -17,15 +21,17 @@ interface Notes {
 type Context = EffectContext<State, Notes>;
 
 const SMALLEST = 1e6;
+/** Bytes a second that even a busy virtual machine hands out. Half of a large host's memory takes minutes. */
+const SLOWEST = 1e8;
 
 export const apply = startStress;
 
 export async function prepare({ size, duration }: { size: Share; duration: number }): Promise<Plan<State>> {
-  const { available, swapfree } = await mem();
+  const { available, swapfree } = await freeMemory();
   const bytes = Math.max(SMALLEST, bytesOf(size, available));
   if (bytes > available + swapfree) {
     throw new Error(
-      `${formatSize(bytes)} is more than the ${formatSize(available + swapfree)} that this host has free. Give less, or a share such as '80%'`,
+      `${formatSize(bytes)} is more than the ${formatSize(available + swapfree)} that is free here. Give less, or a share such as '80%'`,
     );
   }
   // It fills its memory once and sleeps. Left to itself, stress-ng would shield its parent from the
@@ -43,7 +49,10 @@ export async function prepare({ size, duration }: { size: Share; duration: numbe
   ];
   const command = [
     ...[requireTool('choom'), '-n', '1000', '--'],
-    ...stressCommand([...hog, '--vm-madvise', 'normal', '--oomable', '--no-oom-adjust'], duration),
+    ...stressCommand(
+      [...hog, '--vm-madvise', 'normal', '--oomable', '--no-oom-adjust'],
+      duration + bytes / SLOWEST,
+    ),
   ];
   return {
     state: { command, bytes },
@@ -59,10 +68,13 @@ export async function verify({ bytes }: State, ctx: Context): Promise<void> {
     const { RssAnon, RssShmem, VmSwap } = statusOf(pid);
     return [RssAnon, RssShmem, VmSwap].reduce((sum, text = '0') => sum + Number.parseInt(text, 10) * 1024, 0);
   };
-  await awaitStress(ctx, `get ${formatSize(bytes)}`, (processes) =>
-    processes.some((each) => heldBy(each) >= bytes * 0.99),
+  await awaitStress(
+    ctx,
+    `get ${formatSize(bytes)}`,
+    (processes) => processes.some((each) => heldBy(each) >= bytes * 0.99),
+    bytes / SLOWEST,
   );
-  ctx.note({ measures: { bytes, available: (await mem()).available } });
+  ctx.note({ measures: { bytes, available: (await freeMemory()).available } });
 }
 
 export async function watch(_state: State, ctx: Context): Promise<void> {
@@ -73,4 +85,25 @@ export async function watch(_state: State, ctx: Context): Promise<void> {
 export async function revert(_state: State, ctx: Context): Promise<Measures | undefined> {
   await stopStress(ctx);
   return ctx.notes.measures;
+}
+
+/** The hog is in gremlins' own cgroup, whose limit in a container is far below what the host has. */
+async function freeMemory(): Promise<{ available: number; swapfree: number }> {
+  const { available, swapfree } = await mem();
+  const room = Math.min(...cgroupsOf(process.pid).flatMap(lineageOf).map(roomIn));
+  return room < available ? { available: room, swapfree: 0 } : { available, swapfree };
+}
+
+function roomIn(cgroup: string): number {
+  const read = (name: string): string | undefined =>
+    unlessMissing(() => readFileSync(join(cgroup, `memory.${name}`), 'utf8'));
+  const limit = Number(read('max') ?? read('limit_in_bytes'));
+  if (Number.isNaN(limit)) return Infinity;
+  // The page cache counts as used, but gives way. Version 1 has each figure twice, the one with descendants last.
+  const stat = read('stat') ?? '';
+  const cached = (name: string): number =>
+    Number([...stat.matchAll(new RegExp(`^(?:total_)?${name} (\\d+)`, 'gm'))].at(-1)?.[1] ?? 0);
+  const used =
+    Number(read('current') ?? read('usage_in_bytes')) - cached('active_file') - cached('inactive_file');
+  return Math.max(0, limit - used);
 }

@@ -52,12 +52,17 @@ export async function awaitStress(
   { id, signal }: EffectContext,
   what: string,
   isReady: (processes: Process[]) => boolean,
+  moreSeconds = 0,
 ): Promise<void> {
   let why: string | undefined;
   started.get(id)?.ended.then((reason) => {
     why = reason;
   });
-  const settled = await poll(() => why !== undefined || isReady(processesOf(id)), START_TIME, signal);
+  const settled = await poll(
+    () => why !== undefined || isReady(processesOf(id)),
+    START_TIME + moreSeconds,
+    signal,
+  );
   if (!settled || why !== undefined) throw new Error(`stress-ng did not ${what}${why ? `: ${why}` : ''}`);
 }
 
