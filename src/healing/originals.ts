@@ -10,6 +10,8 @@ export interface Damage {
   how: 'corrupt' | 'truncate';
   file: string;
   inode: string;
+  /** When it was made, as a new file often gets the inode of a deleted one. */
+  born: number;
   offset: number;
   length: number;
 }
@@ -46,7 +48,7 @@ export async function saveOriginal(
     const handle = await open(folder);
     await handle.sync().finally(() => handle.close());
   } catch (error) {
-    throw new Error(`could not save the original bytes, so nothing was changed: ${messageOf(error)}`);
+    throw new Error(`could not save the original bytes: ${messageOf(error)}`);
   }
 }
 

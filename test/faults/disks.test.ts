@@ -1,4 +1,5 @@
 import {
+  appendFileSync,
   chownSync,
   lchownSync,
   mkdirSync,
@@ -6,11 +7,14 @@ import {
   readFileSync,
   renameSync,
   rmSync,
+  statSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { randomStream } from '../../src/core/random.ts';
+import { faults } from '../../src/index.ts';
 import { fault, freshState, gremlins, hold, journalFiles } from '../helpers/gremlins.ts';
 import { inject } from '../helpers/inject.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
@@ -223,6 +227,34 @@ await t.test('restore does not overwrite what was written since', async (t) => {
   t.match(await gremlins(['restore', '--forget', path]), { exitCode: 0, stdout: /forgot/ });
   t.match(await gremlins(['restore', path]), { exitCode: 2, stderr: /nothing is saved/ });
 });
+
+await t.test('restore does not write to a new file that has the name and the inode of the old', async (t) => {
+  freshState();
+  const path = join(await smallDisk(t), 'log');
+  writeFileSync(path, 'one two');
+  const { ino } = statSync(path);
+  await gremlins(fault('truncateFile', { path, bytes: 3 }));
+  rmSync(path);
+  writeFileSync(path, 'new ');
+  t.equal(statSync(path).ino, ino);
+  t.match(await gremlins(['restore', path]), { exitCode: 1, stderr: /has been replaced/ });
+  t.equal(readFileSync(path, 'utf8'), 'new ');
+});
+
+await t.test(
+  'a log that grows while its end is saved loses only the bytes that were asked for',
+  async (t) => {
+    freshState();
+    const path = join(scratch(), 'log');
+    writeFileSync(path, 'one two');
+    const { effect } = faults.truncateFile.definition;
+    const ctx = { id: 'growing', random: randomStream(1, 'log'), note: () => appendFileSync(path, ' three') };
+    await effect.apply((await effect.prepare({ path, bytes: 3 }, ctx)).state, ctx);
+    t.equal(readFileSync(path, 'utf8'), 'one two th');
+    t.match(await gremlins(['restore', path]), { exitCode: 0 });
+    t.equal(readFileSync(path, 'utf8'), 'one two three');
+  },
+);
 
 await t.test("only a regular file is damaged, and never through another user's link", async (t) => {
   const folder = scratch();

@@ -1,7 +1,7 @@
-import { constants, fstatSync, lstatSync, readlinkSync, type Stats } from 'node:fs';
+import { constants, fstatSync, ftruncateSync, lstatSync, readlinkSync, readSync, type Stats } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
-import { codeOf, SkipError } from '../../core/errors.ts';
+import { codeOf, messageOf, SkipError } from '../../core/errors.ts';
 import { randomStream } from '../../core/random.ts';
 import { type Damage, forgetOriginal, MOST_BYTES, readAt, saveOriginal } from '../../healing/originals.ts';
 import { stateFolderPath } from '../../healing/state-folder.ts';
@@ -26,6 +26,7 @@ interface Notes {
 }
 
 type Context = EffectContext<State, Notes>;
+type Save = (damage: Damage, original: Uint8Array, damaged?: Uint8Array) => Promise<void>;
 
 /** A seeded truncation takes at most a page, as a torn last write does. */
 const PAGE = 4096;
@@ -41,7 +42,9 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
   if (!stats.isFile() || CONTROLS.test(mountOf(file).type))
     throw new Error(`${order.path} is not a regular file`);
   refuseStrangersLinks(order.path, stats);
-  await (await openSame({ file, inode: String(stats.ino) }, constants.O_RDWR)).close();
+  const handle = await openSame({ file, inode: String(stats.ino) });
+  // Only now, as an overlay file system makes its own copy of a file that is opened for writing.
+  const { birthtimeMs: born } = await handle.stat().finally(() => handle.close());
   const { size } = stats;
   if (size === 0) throw new SkipError(`${order.path} is empty, so there is nothing to damage`);
 
@@ -59,6 +62,7 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
       how,
       file,
       inode: String(stats.ino),
+      born,
       offset,
       length,
       seed: ctx.random.integer(0, 2 ** 31),
@@ -76,26 +80,20 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
   };
 }
 
-export async function apply({ seed, folder, ...planned }: State, ctx: Context): Promise<void> {
-  const handle = await openSame(planned, constants.O_RDWR);
-  try {
-    // A log may have grown since the plan, and all that is cut must be saved.
-    const { size } = await handle.stat();
-    const damage =
-      planned.how === 'truncate' ? { ...planned, offset: Math.max(0, size - planned.length) } : planned;
-    const original = await readAt(handle, damage.offset, damage.length);
-    if (original.length < damage.length) throw new Error(`${damage.file} shrank before it was damaged`);
-    const random = randomStream(seed, 'corrupt');
-    const mask = Array.from({ length: 251 }, () => random.integer(1, 255));
-    const damaged =
-      damage.how === 'corrupt' ? original.map((byte, at) => byte ^ (mask[at % 251] as number)) : undefined;
-    await saveOriginal(folder, ctx.id, damage, original, damaged);
+export async function apply({ seed, folder, ...damage }: State, ctx: Context): Promise<void> {
+  const handle = await openSame(damage);
+  const save: Save = (taken, original, damaged) => saveOriginal(folder, ctx.id, taken, original, damaged);
+  const begin: Save = async (...values) => {
+    await save(...values).catch((error: unknown) => {
+      throw new Error(`${messageOf(error)}. Nothing was changed`);
+    });
     ctx.note({ begun: true });
-    if (damaged) await handle.write(damaged, 0, damaged.length, damage.offset);
-    else await handle.truncate(damage.offset);
+  };
+  try {
+    const held =
+      damage.how === 'corrupt' ? corrupt(handle, damage, seed, begin) : truncate(handle, damage, begin, save);
+    if (!(await held)) throw new Error(`${damage.file} was as before when read back`);
     await handle.sync();
-    if ((await readAt(handle, damage.offset, damage.length)).equals(original))
-      throw new Error(`${damage.file} was as before when read back`);
   } finally {
     await handle.close();
   }
@@ -112,21 +110,53 @@ export async function revert({ folder }: State, ctx: Context): Promise<undefined
 }
 
 /** Opens the very file that was chosen, and no link or other file that has taken its name. */
-export async function openSame(
-  { file, inode }: Pick<Damage, 'file' | 'inode'>,
-  flags: number,
-): Promise<FileHandle> {
-  const handle = await open(file, flags | constants.O_NOFOLLOW | constants.O_NONBLOCK).catch(
+export async function openSame({
+  file,
+  inode,
+  born,
+}: Pick<Damage, 'file' | 'inode'> & { born?: number }): Promise<FileHandle> {
+  const handle = await open(file, constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK).catch(
     (error: unknown) => {
       const cure = codeOf(error) === 'EACCES' ? '. Run gremlins as its owner, or with sudo' : '';
       throw new Error(`cannot open ${file} for writing (${codeOf(error)})${cure}`);
     },
   );
   const stats = fstatSync(handle.fd);
-  if (stats.isFile() && String(stats.ino) === inode && readlinkSync(`/proc/self/fd/${handle.fd}`) === file)
-    return handle;
+  const isSame = String(stats.ino) === inode && (born ?? stats.birthtimeMs) === stats.birthtimeMs;
+  if (stats.isFile() && isSame && readlinkSync(`/proc/self/fd/${handle.fd}`) === file) return handle;
   await handle.close();
   throw new Error(`${file} has been replaced by another file`);
+}
+
+async function corrupt(handle: FileHandle, damage: Damage, seed: number, begin: Save): Promise<boolean> {
+  const { file, offset, length } = damage;
+  const original = await readAt(handle, offset, length);
+  if (original.length < length) throw new Error(`${file} shrank before it was damaged`);
+  const random = randomStream(seed, 'corrupt');
+  const mask = Array.from({ length: 251 }, () => random.integer(1, 255));
+  const damaged = original.map((byte, at) => byte ^ (mask[at % 251] as number));
+  await begin(damage, original, damaged);
+  await handle.write(damaged, 0, length, offset);
+  return !(await readAt(handle, offset, length)).equals(original);
+}
+
+async function truncate({ fd }: FileHandle, damage: Damage, begin: Save, save: Save): Promise<boolean> {
+  const { file, length } = damage;
+  const readEnd = (): { offset: number; bytes: Buffer } => {
+    const [offset, bytes] = [fstatSync(fd).size - length, Buffer.alloc(length)];
+    if (offset < 0 || readSync(fd, bytes, 0, length, offset) < length)
+      throw new Error(`${file} shrank before it was damaged`);
+    return { offset, bytes };
+  };
+  const saved = readEnd();
+  await begin({ ...damage, offset: saved.offset }, saved.bytes);
+  // A log grows while that is flushed. Nothing is awaited from here to the cut, so that it has no time to again.
+  const { offset, bytes } = readEnd();
+  ftruncateSync(fd, offset);
+  const hasGrown = offset !== saved.offset;
+  const isShorter = fstatSync(fd).size < offset + length;
+  if (hasGrown || !bytes.equals(saved.bytes)) await save({ ...damage, offset }, bytes);
+  return isShorter || hasGrown || !readEnd().bytes.equals(bytes);
 }
 
 /** Or a daemon's user could point a folder of its own at /etc, and have root damage a file there. */

@@ -1,4 +1,3 @@
-import { constants } from 'node:fs';
 import { digestOf, forgetOriginal, type Original, originalBytes, readAt } from '../../healing/originals.ts';
 import { openSame } from './damage.ts';
 
@@ -6,7 +5,7 @@ import { openSame } from './damage.ts';
 export async function restoreOriginal(stateFolder: string, original: Original): Promise<void> {
   const { id, file, offset, length, digest } = original;
   const bytes = await originalBytes(stateFolder, original);
-  const handle = await openSame(original, constants.O_RDWR);
+  const handle = await openSame(original);
   try {
     const now = await readAt(handle, offset, length);
     if (!now.equals(bytes)) {
