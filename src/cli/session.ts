@@ -1,8 +1,9 @@
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
-import { InputError, messageOf, UndoError } from '../core/errors.ts';
+import { InputError, messageOf, SkipError, UndoError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
+import { missedBy } from '../core/trigger.ts';
 import { validate } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
 import { showCommand } from '../host/processes/launch.ts';
@@ -134,6 +135,7 @@ export async function runSession(
     log.error(
       'injection has stopped, and that change still stands. See: gremlins status. Try again with: gremlins heal',
     );
+  else if (error instanceof SkipError && !isTraced(error)) run.record('', missedBy(error));
   else if (run.failure && !isTraced(error)) log.error(messageOf(error));
 
   let status = error instanceof InputError && !tally.tookHold ? 2 : exitStatus(run, session);

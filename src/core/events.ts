@@ -21,8 +21,8 @@ export interface Events {
   /** `inner` marks an outcome that only passes on those of the faults inside this one. */
   end: { name: string; outcome: Outcome; error?: string; inner?: boolean };
   decision: { choice: string | null };
-  /** An occasion passed without its fault being started. */
-  skip: { reason: string };
+  /** An occasion passed without its fault being started. `failed` if an error was why. */
+  skip: { reason: string; failed?: true };
   applied: {
     effect: string;
     id: string;

@@ -1,5 +1,6 @@
 import type { Context, Fault, Profile, RunOptions, Runtime, Trigger } from './context.ts';
 import { isAbort, messageOf, SkipError } from './errors.ts';
+import type { EventBody } from './events.ts';
 import { type Blueprint, blueprintOf, withBlueprint } from './fault.ts';
 import { sharedController, together } from './metafaults.ts';
 import { isTraced, type Scope } from './scope.ts';
@@ -34,12 +35,16 @@ export async function fire(ctx: Context, fault: Fault, options: RunOptions = {})
     await running;
   } catch (error) {
     if (isAbort(error) || isTraced(error)) return;
-    if (error instanceof SkipError) ctx.record({ type: 'skip', reason: error.message });
-    else ctx.log.error(messageOf(error));
+    ctx.record(missedBy(error));
   } finally {
     inFlight.delete(end);
     options.signal?.removeEventListener('abort', end);
   }
+}
+
+/** The event for an error that came before any fault began, as from a condition or for want of a slot. */
+export function missedBy(error: unknown): EventBody {
+  return { type: 'skip', reason: messageOf(error), failed: error instanceof SkipError ? undefined : true };
 }
 
 /** Ends the faults that triggers have in flight, and waits until they are undone. The triggers go on. */

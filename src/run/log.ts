@@ -39,7 +39,7 @@ export function narrate(event: RunEvent): LogLine | undefined {
         ? line('warn', `skipped: ${event.error}`)
         : line('error', event.error);
     case 'skip':
-      return line('warn', `skipped: ${event.reason}`);
+      return event.failed ? line('error', event.reason) : line('warn', `skipped: ${event.reason}`);
     case 'undo-failed':
       return line('error', event.error);
     default:

@@ -30,7 +30,7 @@ export class Tally {
   readonly add = (event: RunEvent): void => {
     const open = this.#open.get(event.path);
     if (event.type === 'start') this.#open.set(event.path, { name: event.name, held: false });
-    else if (event.type === 'skip') this.total.skipped++;
+    else if (event.type === 'skip') this.total[event.failed ? 'failed' : 'skipped']++;
     else if (open && event.type === 'applied') {
       open.held = true;
       this.tookHold = true;

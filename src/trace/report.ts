@@ -24,6 +24,7 @@ export function renderReport(files: readonly string[], warn: (message: string) =
       const at = round(run.offset + event.at);
       const from = files.length > 1 ? `${run.node}: ` : '';
       if (event.type === 'log') log.push([at, event.level, from + event.message]);
+      else if (event.type === 'skip' && event.failed) log.push([at, 'error', from + event.reason]);
       else if (event.type === 'skip') log.push([at, 'warn', `${from}skipped: ${event.reason}`]);
       else if (event.type === 'undo-failed') log.push([at, 'error', from + event.error]);
       else if (event.type === 'probe') {

@@ -113,6 +113,11 @@ await t.test(
     t.match(await idle, { exitCode: 1, stderr: /none took hold/ });
     t.equal((await gremlins(['-p', `triggers.Periodic(600, ${ABSENT})`, '--for', '100ms'])).exitCode, 0);
 
+    const broken = gremlins(['-p', `triggers.Periodic(0.01, metafaults.when(() => nonsense, ${ABSENT}))`]);
+    await broken.logged(/error: nothing is named nonsense/);
+    broken.kill('SIGTERM');
+    t.match(await broken, { exitCode: 1, stdout: /0 run, 0 skipped, [1-9]\d* failed/ });
+
     const stuck = await gremlins([
       '-p',
       'triggers.Periodic(0.01, faults.command({ run: ["true"], undo: ["false"] }))',

@@ -132,6 +132,12 @@ await t.test('with etcd unreachable the fault is skipped; one member that answer
   await atMost(() => runs++, { etcd: [dead, etcd], key: 'k' })();
   t.equal(runs, 1);
 
+  const once = await gremlins([
+    '-f',
+    `metafaults.atMost(1, () => {}, { etcd: '${dead}', key: 'k', maxDuration: 5 })`,
+  ]);
+  t.match(once, { exitCode: 1, stdout: /0 run, 1 skipped/, stderr: /etcd is unreachable/ });
+
   const module = clusterModule(`export const profile = [triggers.Periodic(0.05,
     metafaults.atMost(1, () => process.exit(9), { etcd: '${dead}', key: 'k', maxDuration: 5 }))];`);
   await startDaemon(t, ['-p', module], { ready: /(warning: skipped: etcd is unreachable.*){2}/s });
