@@ -1,7 +1,8 @@
 import { aborted } from '../core/clock.ts';
 import type { Context } from '../core/context.ts';
 import { InputError } from '../core/errors.ts';
-import { isAlive, readProcess } from '../host/proc.ts';
+import { newId } from '../healing/journal.ts';
+import { environmentOf, isAlive, listProcesses, type Process, readProcess } from '../host/proc.ts';
 import { endProcesses } from '../host/processes/command.ts';
 import { ProcessTable } from '../host/processes/find.ts';
 import { showCommand } from '../host/processes/launch.ts';
@@ -17,14 +18,19 @@ export function foreground(command: readonly string[]): (ctx: Context) => Promis
   return async function command({ signal }) {
     const { execa } = await import('execa');
     signal.throwIfAborted();
-    const child = execa(program, values, { stdio: 'inherit', reject: false });
+    const id = newId();
+    const child = execa(program, values, { stdio: 'inherit', reject: false, env: { GREMLINS_COMMAND: id } });
     const leader = readProcess(child.pid as number);
     let ending: Promise<void> | undefined;
     const end = (): void => {
       // It shares gremlins' process group, to keep the terminal, so its children are looked up one by one.
       const family =
         leader && isAlive(leader) ? [leader, ...new ProcessTable().descendantsOf(leader.pid)] : [];
-      ending = endProcesses(() => family.filter(isAlive), 1.5);
+      // One that is born after that look loses its parent, and is then known only by what it inherited.
+      const isMember = ({ pid, start, session }: Process): boolean =>
+        family.some((member) => member.pid === pid && member.start === start) ||
+        (session === leader?.session && environmentOf(pid).includes(`GREMLINS_COMMAND=${id}`));
+      ending = endProcesses(() => listProcesses().filter(isMember), 1.5);
     };
     signal.addEventListener('abort', end);
     const result = await child;

@@ -18,7 +18,7 @@ import type { ShellCommand } from '../verdict/commands.ts';
 import type { Verdict } from '../verdict/events.ts';
 import { exportedFaults, type Module } from './modules.ts';
 import { type Log, type LogFormat, openLog } from './output.ts';
-import { SIGNALS, statusFor, takeSignals, untilSignalled } from './signals.ts';
+import { onSignals, SIGNALS, statusFor, takeSignals, untilSignalled } from './signals.ts';
 import { printSummary } from './summary.ts';
 
 /** The options of every command that injects, as commander gives them. */
@@ -140,6 +140,8 @@ export async function runSession(
 
   let status = error instanceof InputError && !tally.tookHold ? 2 : exitStatus(run, session);
   let check: Verdict | undefined;
+  // Nothing is left to interrupt, and a signal must not cost the end of the trace and the summary.
+  const stopIgnoring = onSignals(() => {});
   signals.release();
   if (judges.check && status <= 1) {
     const command = judges.check;
@@ -162,6 +164,8 @@ export async function runSession(
   } catch (failure) {
     log.error(messageOf(failure));
     return status || 1;
+  } finally {
+    stopIgnoring();
   }
   return status;
 }

@@ -81,7 +81,12 @@ await t.test('-- COMMAND runs under all the faults, and decides the status', asy
     exitCode: 1,
     stderr: /ran out/,
   });
-  t.same(pidsMatching(/^sleep 620/), []);
+  const forksLate = 'trap "sleep 621 >/dev/null 2>&1 & wait" TERM; echo ready >&2; sleep 620 & wait';
+  const running = gremlins([...faults, '--', 'sh', '-c', forksLate]);
+  await running.logged(/^ready/m);
+  running.kill('SIGTERM');
+  await running;
+  t.same(pidsMatching(/^sleep 62[01]/), []);
   t.same(pids.map(isRunning), [true, true]);
 });
 
