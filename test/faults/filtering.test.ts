@@ -10,7 +10,7 @@ import { addressOf, enterLab } from '../helpers/lab.ts';
 import { answers, firewallRules, reaches } from '../helpers/network.ts';
 import { fixture, procFile, run, startServer } from '../helpers/processes.ts';
 import { enterOwnCgroups } from '../helpers/resources.ts';
-import { refusal, volley } from '../helpers/traffic.ts';
+import { networkState, refusal, volley } from '../helpers/traffic.ts';
 
 enterLab(2);
 t.setTimeout(390_000);
@@ -62,6 +62,42 @@ for (const backEnd of ['iptables-nft', 'iptables-legacy']) {
     t.same(await firewallRules(0, backEnd.slice(8)), []);
   });
 }
+
+await t.test('a one-way isolation reaches the sockets that are opened later, on loopback too', async (t) => {
+  const { port } = await startServer(t);
+  await startServer(t, { host: 1, port });
+  const before = await networkState();
+  const [victim, twin] = [startClient(t), startClient(t)];
+  const order = { targets: { pid: victim.pid }, direction: 'in' };
+  let end = await inject(t, 'isolateDaemons', order);
+  for (const address of ['127.0.0.1', '::1']) {
+    t.equal(await victim.ask(address, address, port, 0.3), 'silence', address);
+    t.equal(await twin.ask(address, address, port, 20), 'answered');
+  }
+  await end();
+  end = await inject(t, 'isolateDaemons', { ...order, peers: [ONE, 'fd77::/64'], ports: port });
+  t.equal(await victim.ask('named', ONE, port, 0.3), 'silence');
+  t.equal(await victim.ask('other', '127.0.0.1', port, 20), 'answered');
+  await end();
+  t.equal(await networkState(), before);
+});
+
+await t.test('nothing arrives at a port that an isolated process opens later', async (t) => {
+  const code = `process.on('SIGUSR2', () => require('dgram').createSocket('udp4').on('message', (text) => console.log('' + text))
+    .bind(7900, () => console.log('bound'))); console.log('ready'); setInterval(() => {}, 1e6)`;
+  const child = execa(process.execPath, ['-e', code], { reject: false });
+  t.teardown(() => void child.kill('SIGKILL'));
+  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const send = (text) => run(['bash', '-c', `echo -n ${text} >/dev/udp/${HERE}/7900`], { host: 1 });
+  await lines.next();
+  const end = await inject(t, 'isolateDaemons', { targets: { pid: child.pid } });
+  child.kill('SIGUSR2');
+  await lines.next();
+  await send('during');
+  await end();
+  await send('after');
+  t.equal((await lines.next()).value, 'after');
+});
 
 await t.test('an isolated server is cut on loopback too, or only from the named peers', async (t) => {
   const [{ target, port }, neighbour] = [await startServer(t), await startServer(t)];

@@ -160,7 +160,9 @@ await t.test('cgroup v2', async (t) => {
     / 0% packet loss/,
     'a neighbour of an isolated service carries on',
   );
+  t.match(await shell('nft list ruleset inet'), /socket cgroupv2 level 2 "system.slice\/the.x2dpinger/);
   t.match(await reconnect(), /"packets":[1-9]/);
+  t.equal(await shell('nft list tables inet'), '');
   await shell("systemctl stop 'the\\x2dpinger'");
 
   await shell(`mkfifo /run/go; systemd-run --unit writer sh -c \\

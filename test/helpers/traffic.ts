@@ -51,7 +51,7 @@ export async function refusal(address, port) {
 
 /** A host's rules, devices, qdiscs and loopback settings, as text to compare. */
 export async function networkState(host = 0) {
-  const script = `nft --stateless list ruleset netdev; ip -brief link; tc qdisc
+  const script = `nft --stateless list ruleset netdev; nft list tables inet; ip -brief link; tc qdisc
     cat /proc/sys/net/ipv4/conf/lo/{route_localnet,accept_local}`;
   return [await run(['bash', '-ec', script], { host }), ...(await firewallRules(host))].join('\n');
 }

@@ -4,7 +4,8 @@ import { relative } from 'node:path';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import type { Measures } from '../../core/events.ts';
 import { enter, leave, type Place, placeFor, requireInside, watchExits } from '../resources/enclosure.ts';
-import { requireTool, runTool } from '../tools.ts';
+import { requireTool, runTool, twice } from '../tools.ts';
+import { type ArrivalNotes, admitArrivals, dropArrivals, planArrivals } from './arrivals.ts';
 import { listSockets, type Socket } from './connections.ts';
 import {
   applyFirewall,
@@ -34,9 +35,10 @@ export interface State extends Pick<Traffic, 'sides' | 'spared' | 'peers'> {
   duration: number;
   places: Place[];
   firewall: Firewall;
+  arrivals: string[];
 }
 
-export interface Notes {
+export interface Notes extends ArrivalNotes {
   connections: number;
 }
 
@@ -55,13 +57,22 @@ export async function prepare(
   const places = matches.map((match) => placeFor(match));
   const plan = { answer, ports, duration, sides, spared, peers, places };
   const firewall = planFirewall(ctx.id, rulesFor(plan, patterns), duration);
+  const listeners = ports ? patternsFor({ peers, ports, addresses: ownAddresses() }) : [];
+  const later = {
+    places,
+    duration,
+    patterns: [...openedPatterns(peers, ports), ...listeners],
+    spared: fromBothEnds(spared),
+  };
+  const arrivals = answer === 'drop' && sides.includes('in') ? planArrivals(later, ctx) : [];
   return {
-    state: { ...plan, firewall },
+    state: { ...plan, firewall, arrivals },
     summary: `${verb} ${label}`,
     hits,
     details: [
       ...places.flatMap(({ label, home, folder }) => (home ? [`move ${label} to ${folder}`] : [])),
       ...describeFirewall(firewall),
+      ...arrivals.map((line) => `nft ${line}`),
     ],
     duration,
   };
@@ -82,6 +93,7 @@ export async function apply(state: State, ctx: Context): Promise<void> {
   const firewall = planFirewall(ctx.id, rulesFor(state, patterns), state.duration);
   await applyFirewall(firewall);
   await verifyFirewall(firewall);
+  await dropArrivals(state.arrivals, ctx);
   if (answer !== 'reset') return;
 
   // An idle connection sends nothing that a rule could answer.
@@ -89,7 +101,7 @@ export async function apply(state: State, ctx: Context): Promise<void> {
     const tests = list.map((pattern) => connectionTest(pattern, addresses));
     return (socket) => tests.some((test) => test(socket));
   };
-  const [isChosen, isSpared] = [among(patterns), among([...spared, ...spared.map(fromTheOtherEnd)])];
+  const [isChosen, isSpared] = [among(patterns), among(fromBothEnds(spared))];
   const open = listSockets().filter(
     (socket) => socket.protocol === 'tcp' && isChosen(socket) && !isSpared(socket),
   );
@@ -107,18 +119,17 @@ export function watch({ places }: State, ctx: Context): Promise<void> {
 }
 
 export async function revert({ firewall, places }: State, ctx: Context): Promise<Measures> {
-  const { packets } = await revertFirewall(firewall);
+  const packets = (await revertFirewall(firewall)).packets + (await twice(() => admitArrivals(ctx)));
   for (const place of places) await leave(place, ctx.id);
   const { connections } = ctx.notes;
   return connections ? { connections, ...(packets > 0 && { packets }) } : { packets };
 }
 
 function rulesFor(
-  { answer, ports, sides, spared, peers, places }: Omit<State, 'firewall'>,
+  { answer, ports, sides, spared, peers, places }: Omit<State, 'firewall' | 'arrivals'>,
   patterns: Pattern[],
 ): Rule[] {
-  // On loopback a packet passes both hooks, and one that is spared must pass both.
-  const exempt = [...spared, ...spared.map(fromTheOtherEnd)];
+  const exempt = fromBothEnds(spared);
   const verdicts = (pattern: Pattern, side: Side, more = ''): Rule[] => {
     if (answer === 'drop') return [ruleFor(pattern, side, 'DROP', more)];
     if (answer === 'reset')
@@ -126,18 +137,7 @@ function rulesFor(
     if (!ports?.includes(endsOf(pattern, side).destination.port ?? 0)) return [];
     return [ruleFor(pattern, side, pattern.protocol === 'tcp' ? RESET : 'REJECT', more)];
   };
-  // A connection that a process here opens has its far port, also on loopback.
-  const opened = patternsFor({ peers, addresses: ownAddresses() }).flatMap((base): Pattern[] => {
-    const anywhere = { ...base, loopback: peers && base.loopback };
-    if (!ports) return [anywhere];
-    return ports.flatMap((port) =>
-      (['tcp', 'udp'] as const).map((protocol) => ({
-        ...anywhere,
-        protocol,
-        remote: { ...base.remote, port },
-      })),
-    );
-  });
+  const opened = openedPatterns(peers, ports);
   const owners = places.map(({ mount, folder }) => `-m cgroup --path ${quoted(relative(mount, folder))}`);
   if (answer === 'refuse' && places.length === 0) owners.push('');
   return [
@@ -154,8 +154,27 @@ function rulesFor(
   ];
 }
 
-function fromTheOtherEnd(pattern: Pattern): Pattern {
-  return { ...pattern, loopback: true, local: pattern.remote, remote: pattern.local };
+/** A connection that a process here opens has its far port, also on loopback. */
+function openedPatterns(peers: string[] | undefined, ports: number[] | undefined): Pattern[] {
+  return patternsFor({ peers, addresses: ownAddresses() }).flatMap((base): Pattern[] => {
+    const anywhere = { ...base, loopback: peers && base.loopback };
+    if (!ports) return [anywhere];
+    return ports.flatMap((port) =>
+      (['tcp', 'udp'] as const).map((protocol) => ({
+        ...anywhere,
+        protocol,
+        remote: { ...base.remote, port },
+      })),
+    );
+  });
+}
+
+/** On loopback a packet passes both hooks, and one that is spared must pass both. */
+function fromBothEnds(spared: Pattern[]): Pattern[] {
+  return [
+    ...spared,
+    ...spared.map((each) => ({ ...each, loopback: true, local: each.remote, remote: each.local })),
+  ];
 }
 
 function ruleFor(pattern: Pattern, side: Side, verdict: Rule['verdict'], more = ''): Rule {

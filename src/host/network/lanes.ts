@@ -6,13 +6,14 @@ import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import type { Measures } from '../../core/events.ts';
 import { inUserNamespace } from '../self.ts';
-import { requireTool, runTool, twice } from '../tools.ts';
+import { requireTool, twice } from '../tools.ts';
 import { requirePrivilege } from './firewall.ts';
 import { chooseLanes, listLinks } from './links.ts';
 import type { Narrowing } from './narrowing.ts';
 import { devicesOf, hookOf, LAST_STAGE, type Lane, nftScript } from './nft-rules.ts';
 import { requireTap, startRelay, stopRelays, watchRelays } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
+import { readTable, runBatch } from './scripts.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
 import { ownAddresses, requireSockets, selectTraffic } from './traffic.ts';
 
@@ -45,7 +46,6 @@ export interface Notes extends Returned {
 
 type Context = EffectContext<State, Notes>;
 
-const LEASE_MARGIN = 3;
 const LONGEST_DRAIN = 2;
 const RELAY_START = 60;
 /** A diverted packet has lost its route. Without these, IPv4 takes one that returns to loopback for forged. */
@@ -69,7 +69,6 @@ export async function prepare(
   let stage = 1 + (Number.parseInt(ctx.id, 36) % LAST_STAGE);
   while (taken.has(stage)) stage = 1 + (stage % LAST_STAGE);
 
-  const lease = Math.ceil(narrowing.duration) + LEASE_MARGIN;
   const scripts = {
     ip: lanes.flatMap((lane) => linkCommands(lane, queued, relay !== undefined)),
     tc: queued ? lanes.flatMap((lane) => queueCommands(lane, qdisc?.(lane.mtu))) : [],
@@ -77,7 +76,7 @@ export async function prepare(
       ...traffic,
       table,
       lanes,
-      lease,
+      duration: narrowing.duration,
       addresses: narrowing.targets && ownAddresses(),
       action: queued ? { stage, relayed: relay !== undefined } : { loss },
     }),
@@ -95,7 +94,7 @@ export async function prepare(
       stage,
       lanes,
       scripts,
-      relay: relay && { ...relay, lifetime: lease + RELAY_START },
+      relay: relay && { ...relay, lifetime: narrowing.duration + RELAY_START },
       settings: onLoopback ? settingsToBorrow(LOOPBACK_SETTINGS, ctx.others) : [],
       drain: Math.min(wait, LONGEST_DRAIN),
     },
@@ -118,7 +117,7 @@ export async function apply({ lanes, scripts, relay, settings }: State, ctx: Con
     for (const result of started) if (result.status === 'rejected') throw result.reason;
   }
   const isUp = (line: string): boolean => line.endsWith(' up');
-  await batch(
+  await runBatch(
     'ip',
     scripts.ip.filter((line) => !isUp(line)),
     ctx.id,
@@ -128,10 +127,10 @@ export async function apply({ lanes, scripts, relay, settings }: State, ctx: Con
     lanes.flatMap((lane) => Object.values(devicesOf(lane))),
     ctx.id,
   );
-  await batch('ip', scripts.ip.filter(isUp), ctx.id);
-  await batch('tc', scripts.tc, ctx.id);
+  await runBatch('ip', scripts.ip.filter(isUp), ctx.id);
+  await runBatch('tc', scripts.tc, ctx.id);
   ctx.note({ diverting: true });
-  await batch('nft', scripts.nft, ctx.id).catch((error: unknown) => {
+  await runBatch('nft', scripts.nft, ctx.id).catch((error: unknown) => {
     throw new Error(
       `${messageOf(error).split('\n')[0]}. This fault needs Linux 5.16 or later; see: gremlins doctor`,
     );
@@ -139,7 +138,7 @@ export async function apply({ lanes, scripts, relay, settings }: State, ctx: Con
 }
 
 export async function verify({ table, scripts }: State): Promise<void> {
-  const found = await readTable(table);
+  const found = await readTable(`netdev ${table}`);
   if (found?.leased && found.rules === scripts.nft.filter((line) => line.startsWith('add rule')).length)
     return;
   throw new Error('the rules were not there when read back. Is another program rewriting the firewall?');
@@ -157,7 +156,7 @@ export async function revert(state: State, ctx: Context): Promise<Measures> {
   const present = async (): Promise<string[]> => (await listLinks()).map(({ ifname }) => ifname);
   const entries = state.lanes.map((lane) => devicesOf(lane).entry);
   for (const name of (await present()).filter((each) => entries.includes(each))) {
-    await batch('ip', [`link delete ${name}`], ctx.id).catch(async (error: unknown) => {
+    await runBatch('ip', [`link delete ${name}`], ctx.id).catch(async (error: unknown) => {
       if ((await present()).includes(name)) throw error;
     });
   }
@@ -166,14 +165,14 @@ export async function revert(state: State, ctx: Context): Promise<Measures> {
 }
 
 async function removeTable({ table, drain }: State, ctx: Context): Promise<number> {
-  const found = await readTable(table);
+  const found = await readTable(`netdev ${table}`);
   if (!found) return 0;
   if (drain > 0) {
     // No more packets enter, and those that wait are delivered.
-    await batch('nft', [`flush set netdev ${table} lease`], ctx.id);
+    await runBatch('nft', [`flush set netdev ${table} lease`], ctx.id);
     await setTimeout(drain * 1000);
   }
-  await batch('nft', [`delete table netdev ${table}`], ctx.id);
+  await runBatch('nft', [`delete table netdev ${table}`], ctx.id);
   return found.packets;
 }
 
@@ -185,7 +184,7 @@ async function keepFromIpv6(devices: string[], effect: string): Promise<void> {
   } catch (error) {
     // A container has /proc/sys read-only. There they can at least go without an address.
     if (codeOf(error) !== 'EROFS') throw error;
-    await batch(
+    await runBatch(
       'ip',
       present.map((name) => `link set ${name} addrgenmode none`),
       effect,
@@ -217,28 +216,4 @@ function queueCommands(lane: Lane, qdisc: string | undefined): string[] {
         ]
       : []),
   ];
-}
-
-async function batch(tool: 'ip' | 'tc' | 'nft', lines: string[], effect: string): Promise<void> {
-  if (lines.length === 0) return;
-  await runTool([tool, tool === 'nft' ? '--file' : '-batch', '-'], {
-    input: `${lines.join('\n')}\n`,
-    effect,
-  });
-}
-
-async function readTable(
-  table: string,
-): Promise<{ packets: number; rules: number; leased: boolean } | undefined> {
-  const text = await runTool(['nft', '--json', 'list', 'table', 'netdev', table]).catch((error: unknown) => {
-    if (!/No such file or directory/.test(messageOf(error))) throw error;
-  });
-  if (!text) return undefined;
-  const items: { counter?: { packets: number }; rule?: object; set?: { elem?: unknown[] } }[] =
-    JSON.parse(text).nftables;
-  return {
-    packets: items.find(({ counter }) => counter)?.counter?.packets ?? 0,
-    rules: items.filter(({ rule }) => rule).length,
-    leased: items.some(({ set }) => set?.elem),
-  };
 }

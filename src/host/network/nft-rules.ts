@@ -18,8 +18,7 @@ export interface Ruleset {
   spared: Pattern[];
   /** Keeps a pattern that names no local address from matching what this host only forwards. */
   addresses?: string[];
-  /** Seconds after which the kernel ignores the rules. */
-  lease: number;
+  duration: number;
   /** Either the share of packets to lose, or a place in the order of the effects that queue packets. */
   action: { loss: number } | { stage: number; relayed: boolean };
 }
@@ -30,6 +29,7 @@ export const LAST_STAGE = 2 ** 20 - 1;
 // queue's stage, and the hooks run in the order of their stages, so it goes on where it left off.
 const MARK = 0x67700000;
 const PRIORITY = -(2 ** 21);
+const LEASE_MARGIN = 3;
 
 /** A lane's devices: the queue's way in, its way out, and the relay. */
 export function devicesOf({ name }: Lane): { entry: string; exit: string; tap: string } {
@@ -46,19 +46,27 @@ export function patternsOn(device: string, patterns: Pattern[]): Pattern[] {
 }
 
 export function nftScript(ruleset: Ruleset): string[] {
-  const { table, lanes, lease } = ruleset;
+  const { table, lanes, duration } = ruleset;
   const hooks = new Map<string, Lane[]>();
   for (const lane of lanes) {
     const key = `${hookOf(lane)} device "${lane.device}"`;
     hooks.set(key, [...(hooks.get(key) ?? []), lane]);
   }
-  const time = `${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
   return [
-    `add table netdev ${table}`,
-    `add counter netdev ${table} hit`,
-    `add set netdev ${table} lease { type ether_type; flags timeout; elements = { ip timeout ${time}, ip6 timeout ${time} }; }`,
+    ...leasedTable(`netdev ${table}`, duration),
     ...lanes.flatMap((lane) => laneChains(ruleset, lane)),
     ...[...hooks].flatMap(([hook, members], index) => hookChains(ruleset, `hook${index}`, hook, members)),
+  ];
+}
+
+/** A table with the counter `hit`, and the set `lease` of protocols, which the kernel empties soon after `duration`. */
+export function leasedTable(table: string, duration: number): string[] {
+  const lease = Math.ceil(duration) + LEASE_MARGIN;
+  const time = `${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
+  return [
+    `add table ${table}`,
+    `add counter ${table} hit`,
+    `add set ${table} lease { type ether_type; flags timeout; elements = { ip timeout ${time}, ip6 timeout ${time} }; }`,
   ];
 }
 
@@ -135,7 +143,7 @@ function toOwn(pattern: Pattern, addresses: string[]): Pattern[] {
   });
 }
 
-function matchFor(pattern: Pattern, side: Side): string {
+export function matchFor(pattern: Pattern, side: Side): string {
   const { family, protocol } = pattern;
   const { source, destination } = endsOf(pattern, side);
   const ip = family === 6 ? 'ip6' : 'ip';

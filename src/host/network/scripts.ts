@@ -1,0 +1,29 @@
+import { messageOf } from '../../core/errors.ts';
+import { runTool } from '../tools.ts';
+
+export async function runBatch(tool: 'ip' | 'tc' | 'nft', lines: string[], effect: string): Promise<void> {
+  if (lines.length === 0) return;
+  await runTool([tool, tool === 'nft' ? '--file' : '-batch', '-'], {
+    input: `${lines.join('\n')}\n`,
+    effect,
+  });
+}
+
+/** `table` is with its family, as in `inet gremlins_ID`. Undefined when there is none. */
+export async function readTable(
+  table: string,
+): Promise<{ packets: number; rules: number; leased: boolean } | undefined> {
+  const text = await runTool(['nft', '--json', 'list', 'table', ...table.split(' ')]).catch(
+    (error: unknown) => {
+      if (!/No such file or directory/.test(messageOf(error))) throw error;
+    },
+  );
+  if (!text) return undefined;
+  const items: { counter?: { packets: number }; rule?: object; set?: { elem?: unknown[] } }[] =
+    JSON.parse(text).nftables;
+  return {
+    packets: items.find(({ counter }) => counter)?.counter?.packets ?? 0,
+    rules: items.filter(({ rule }) => rule).length,
+    leased: items.some(({ set }) => set?.elem),
+  };
+}
