@@ -8,6 +8,8 @@ export interface Call {
   /** In seconds, for the whole exchange. */
   timeout: number;
   signal?: AbortSignal;
+  /** With this, a call that has timed out keeps its connection until then. */
+  hangUp?: AbortSignal;
 }
 
 /** No answer came. `code` is the system's or the TLS library's, or `TIMEOUT`. */
@@ -42,10 +44,12 @@ function makeCaller(tls: Credentials): Caller {
     maxResponseSize: 16 * 2 ** 20,
     headersTimeout: 0,
   });
-  return async (url, { method, headers, body, timeout, signal }) => {
+  return async (url, { method, headers, body, timeout, signal, hangUp }) => {
     signal?.throwIfAborted();
     const stop = new AbortController();
     const abort = (): void => stop.abort();
+    const connection = new AbortController();
+    const close = (): void => connection.abort();
     const timer = setTimeout(abort, timeout * 1000);
     signal?.addEventListener('abort', abort);
     const exchange = async (): ReturnType<Caller> => {
@@ -54,7 +58,7 @@ function makeCaller(tls: Credentials): Caller {
         method,
         headers: body ? { ...headers, 'content-type': 'application/json' } : headers,
         body: body && JSON.stringify(body),
-        signal: stop.signal,
+        signal: connection.signal,
       });
       return { status: response.statusCode, body: parseJson(await response.body.text()) };
     };
@@ -65,6 +69,8 @@ function makeCaller(tls: Credentials): Caller {
         exchange().then(resolve, reject);
       });
     } catch (error) {
+      if (hangUp && stop.signal.aborted && !signal?.aborted) hangUp.addEventListener('abort', close);
+      else close();
       signal?.throwIfAborted();
       if (stop.signal.aborted) throw new UnreachableError(`no answer within ${timeout}s`, 'TIMEOUT');
       const { reason } = error as { reason?: string };

@@ -31,7 +31,9 @@ export async function runOnNode(
       scope.defer(() => Promise.reject(new Error(`${node.name}: ${event.error}`)));
     }
     if (run.state !== 'starting' && run.state !== 'holding') break;
-    run = await follow(scope, node, run, request.lease);
+    // A node takes a hang-up for this process's death, so a try that timed out stays open while the next is made.
+    const hangUp = new AbortController();
+    run = await follow(scope, node, run, request.lease, hangUp.signal).finally(() => hangUp.abort());
   }
   if (run.state === 'ok') return;
   if (run.state === 'skipped') throw new SkipError(`${node.name}: ${run.error}`);
@@ -57,6 +59,7 @@ async function follow(
   node: NodeClient,
   { id, next }: RunView,
   lease: number,
+  hangUp: AbortSignal,
 ): Promise<RunView> {
   const { clock, signal } = scope;
   const path = `/v1/runs/${encodeURIComponent(id)}?after=${next}&wait=${lease / 4}`;
@@ -66,7 +69,7 @@ async function follow(
     const timeout = lease / 2;
     try {
       const call = signal.aborted ? ({ method: 'DELETE' } as const) : ({ method: 'GET', signal } as const);
-      return await node.ask(ANSWERS.run, path, { ...call, timeout });
+      return await node.ask(ANSWERS.run, path, { ...call, timeout, hangUp });
     } catch (error) {
       if (signal.aborted && error === signal.reason) continue;
       if (!(error instanceof UnreachableError)) throw error;

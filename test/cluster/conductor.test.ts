@@ -98,6 +98,24 @@ await t.test('a node that hangs is given up when its lease lapses', async (t) =>
   await healed();
 });
 
+await t.test('a node that answers late is asked again before it is hung up on', async (t) => {
+  let first;
+  let wasOpen;
+  const slow = createServer(({ method, socket }, response) => {
+    const answer = (state) => response.end(JSON.stringify({ id: 'a', state, events: [], next: 0 }));
+    if (method === 'POST') answer('holding');
+    else if (!first) first = socket;
+    else {
+      wasOpen = first.readable;
+      answer('ok');
+    }
+  }).listen(8081, '127.0.0.1');
+  t.teardown(() => void slow.close().closeAllConnections());
+  await cluster({ n1: 'http://127.0.0.1:8081' }, { lease: 6 }).on('n1', 'pause')();
+  t.ok(wasOpen);
+  t.ok(await until('the first try is closed', () => first.destroyed));
+});
+
 await t.test('the nodes heal when the conductor is interrupted, killed or frozen', async (t) => {
   const source =
     "export const both = metafaults.all(nodes.on('all', 'pause'), nodes.partition(partitions.halves, 600));";
