@@ -143,6 +143,7 @@ export class Connection {
     // A client's second block of headers can only be its trailers.
     if (known && (known.receivedEnd || (this.isServer && !end))) known.refuse();
     else if (known) {
+      known.receivedHeaders = true;
       if (end) known.ended();
       known.sink.headers(fields, end);
     } else if (this.#events.onCall && id > this.#lastId) {

@@ -45,6 +45,8 @@ export class Stream implements Sink, Source {
   sink: Sink = DISCARD;
   sendWindow = 0;
   sentEnd = false;
+  /** A client's stream begins with its headers. */
+  receivedHeaders: boolean;
   receivedEnd = false;
   closed = false;
   #connection: Connection;
@@ -54,6 +56,7 @@ export class Stream implements Sink, Source {
 
   constructor(connection: Connection) {
     this.#connection = connection;
+    this.receivedHeaders = connection.isServer;
   }
 
   headers(fields: readonly Field[], end: boolean): void {
@@ -111,7 +114,7 @@ export class Stream implements Sink, Source {
     this.#receiveWindow -= end - start;
     if (this.#receiveWindow < 0)
       throw new ProtocolError('more data than it had credit for', ErrorCode.flowControl);
-    if (this.receivedEnd) {
+    if (this.receivedEnd || !this.receivedHeaders) {
       this.refuse();
       return;
     }

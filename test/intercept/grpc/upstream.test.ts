@@ -5,10 +5,11 @@ import net from 'node:net';
 import { promisify } from 'node:util';
 import { execa } from 'execa';
 import t from 'tap';
+import { Flag, Frame, frameReader } from '../../../src/intercept/grpc/frames.ts';
 import { startProxy } from '../../helpers/grpc.ts';
 import { enterLab } from '../../helpers/lab.ts';
 import { until } from '../../helpers/wait.ts';
-import { echo, exchange, framed, ignore, PATH, serve, through } from './peers.ts';
+import { echo, exchange, frame, framed, ignore, PATH, serve, through } from './peers.ts';
 
 enterLab();
 const ping = (client) => promisify(client.ping).call(client);
@@ -46,6 +47,26 @@ await t.test("an upstream that dies in the middle of a message is UNAVAILABLE to
   const { stderr } = await execa('etcdctl', [...flags, 'put', 'k', 'v'], { reject: false });
   t.match(stderr, /^Error: .*code = Unavailable/m);
   t.match(warnings, [/in the middle of a message, as the upstream .* failed/]);
+});
+
+await t.test('a reply with no headers fails its own call, and no other', async (t) => {
+  const server = net.createServer((socket) => {
+    const reply = (type, _flags, id) => {
+      if (type !== Frame.headers) return;
+      if (id === 1) socket.write(frame([Frame.data, Flag.endStream, id, [0]]));
+      else socket.write(frame([Frame.headers, Flag.endStream | Flag.endHeaders, id, [0x88]]));
+    };
+    socket
+      .on('error', ignore)
+      .on('data', frameReader(true, reply))
+      .write(frame([Frame.settings, 0, 0, []]));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.teardown(() => void server.close());
+  const client = http2.connect(`http://127.0.0.1:${await startProxy(t, server.address().port)}`);
+  t.teardown(() => client.destroy());
+  await t.rejects(exchange(client.request({ ':method': 'POST' })), /NGHTTP2_PROTOCOL_ERROR/);
+  t.equal((await exchange(client.request({ ':method': 'POST' }))).headers[':status'], 200);
 });
 
 await t.test('calls that wait their turn outlive the connection that they waited for', async (t) => {
