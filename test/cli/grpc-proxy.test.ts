@@ -16,6 +16,7 @@ import {
   startEtcd,
   startShop,
   TOKEN,
+  UPLOAD,
   WAYS,
 } from '../helpers/grpc.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
@@ -195,11 +196,18 @@ await t.test('one file holds alterations of calls and rules on messages', async 
   const shop = await startShop(t);
   const rules = specFile({
     proto: SHOP_PROTO,
-    grpc: { endpoints: [{ endpoint: ORDER, override: { text: 'fake' } }] },
+    grpc: {
+      endpoints: [
+        { endpoint: ORDER, override: { text: 'fake' } },
+        { endpoint: UPLOAD, error: 'ABORTED', afterMessages: 2 },
+      ],
+    },
     faults: [{ when: { field: 'count', equals: 2 }, do: 'drop' }],
   });
   const { port, running } = await proxyCommand(t, shop.port, '--rules', rules);
   const client = shopClient(t, port);
+  t.equal((await call(client, UPLOAD)).status, 'ABORTED');
+  t.ok(await until('the handler has had the counted requests', () => shop.handled[0]?.requests === 2));
   t.same((await call(client, ORDER)).replies, [{ text: 'fake' }]);
   t.same((await call(client, CATALOG)).replies, [{ count: 1 }, { count: 3 }]);
   running.kill('SIGINT');

@@ -70,6 +70,12 @@ export function tapping(tap: Tap, forward: Forward): Forward {
         stop();
         upstream.reset(code);
       },
+      withdraw() {
+        // Reading passes on what the tap has let through, also while it is paused.
+        while (tapped.request.read() !== null);
+        stop();
+        upstream.withdraw?.();
+      },
     };
   };
 }
