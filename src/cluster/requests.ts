@@ -2,6 +2,7 @@ import type { ControlPath, Fault } from '../core/context.ts';
 import { InputError, isAbort, messageOf, SkipError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
+import { missedBy } from '../core/trigger.ts';
 import { API_LIMITS, ApiError } from './protocol.ts';
 import { RequestedRun } from './requested-run.ts';
 
@@ -98,9 +99,7 @@ export class Requests {
       scope.log.info(`${caller} asked for ${name}`);
       await scope.run(fault, { seed }).catch((error: unknown) => {
         if (isAbort(error)) scope.log.info(`${name} was ended early: ${whyEnded(run)}`);
-        else if (!isTraced(error) && error instanceof SkipError)
-          scope.record({ type: 'skip', reason: error.message });
-        else if (!isTraced(error)) scope.log.error(messageOf(error));
+        else if (!isTraced(error)) scope.record(missedBy(error));
         throw error;
       });
     };
