@@ -166,6 +166,12 @@ await t.test('one run can fill a disk and freeze it', async (t) => {
   ];
   const both = `metafaults.all(${fill}, metafaults.sequence((ctx) => ctx.sleep(0.5), ${freeze}))`;
   t.match(await gremlins(['-f', both]), { exitCode: 0 });
+  const midFill = ['sh', '-c', 'exec "$@" 9>"$0/.gremlins-fill-other"', path];
+  t.match(
+    await gremlins(['-f', freeze, '--dry-run'], { prefix: midFill }),
+    { exitCode: 0 },
+    'a filler is no log',
+  );
   t.equal(await tryToWrite(path), 'written');
 });
 

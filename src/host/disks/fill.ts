@@ -27,6 +27,8 @@ interface Notes {
 type Context = EffectContext<State, Notes>;
 type Level = Pick<State, 'percent' | 'leave'>;
 
+/** The start of a filler's name. */
+export const FILLER = '.gremlins-fill-';
 const FULL = ['ENOSPC', 'EDQUOT'];
 const CHUNK = 2 ** 20;
 const PAGE = 4096;
@@ -60,7 +62,7 @@ export function prepare(order: Level & { path: string; duration: number }, ctx: 
     throw new SkipError(
       `${mount.point} is that full already, with ${formatSize(space.bavail * space.bsize)} free`,
     );
-  const file = join(folder, `.gremlins-fill-${ctx.id}`);
+  const file = join(folder, FILLER + ctx.id);
   let level = 'to the brim';
   if (!isToBrim(order)) level = leave === undefined ? `to ${percent}%` : `until ${formatSize(leave)} is left`;
   return {

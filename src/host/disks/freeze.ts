@@ -4,6 +4,7 @@ import { messageOf } from '../../core/errors.ts';
 import { linkOf, readProcFile } from '../proc.ts';
 import { hasCapability, inUserNamespace, OWN_NAME } from '../self.ts';
 import { requireTool, runTool } from '../tools.ts';
+import { FILLER } from './fill.ts';
 import { existingPath, isMountedWhole, type Mount, mountBehind, mountOf, notMounted } from './mounts.ts';
 
 interface Notes {
@@ -93,10 +94,11 @@ function freeze({ point }: Mount, effect: string): Promise<boolean> {
 /** Its next line there would hang gremlins until the thaw. A program that imports it may mean its own writes to wait. */
 function ownOutputOn({ device }: Mount): string | undefined {
   const isCommand = readProcFile(process.pid, 'comm').trim() === OWN_NAME;
-  const isForWriting = (descriptor: number): boolean =>
-    /^flags:\s*\d*[12]$/m.test(readProcFile(process.pid, `fdinfo/${descriptor}`));
-  const found = (isCommand ? readdirSync('/proc/self/fd').map(Number) : [1, 2]).find(
-    (descriptor) => isForWriting(descriptor) && mountBehind(descriptor)?.device === device,
-  );
-  return found === undefined ? undefined : linkOf(process.pid, `fd/${found}`);
+  const isWriteOnly = (descriptor: number): boolean =>
+    /^flags:\s*\d*1$/m.test(readProcFile(process.pid, `fdinfo/${descriptor}`));
+  // Another fault's filler, or a file that it damages, is no output: those may wait.
+  return (isCommand ? readdirSync('/proc/self/fd').map(Number) : [1, 2])
+    .filter((descriptor) => isWriteOnly(descriptor) && mountBehind(descriptor)?.device === device)
+    .map((descriptor) => linkOf(process.pid, `fd/${descriptor}`))
+    .find((file) => !file?.includes(FILLER));
 }
