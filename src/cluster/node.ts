@@ -1,12 +1,12 @@
 import type { Socket } from 'node:net';
-import { hostname, networkInterfaces } from 'node:os';
+import { hostname } from 'node:os';
 import type { ControlPath } from '../core/context.ts';
 import type { Scope } from '../core/scope.ts';
 import { endFired } from '../core/trigger.ts';
 import { isHalted } from '../healing/control.ts';
 import { type Healing, heal } from '../healing/recovery.ts';
 import { effectsInForce } from '../healing/status.ts';
-import { resolveHost } from '../host/network/addresses.ts';
+import { ownAddresses, resolveHost } from '../host/network/addresses.ts';
 import { plainAddress } from '../host/network/sockets.ts';
 import { VERSION } from '../package.ts';
 import { builtinEffect } from '../run/builtins.ts';
@@ -57,8 +57,4 @@ export async function controlPaths(
 export function callerOf({ remoteAddress }: Socket): string {
   if (!remoteAddress) throw new Error('the caller has gone');
   return plainAddress(remoteAddress);
-}
-
-function ownAddresses(): string[] {
-  return Object.values(networkInterfaces()).flatMap((list = []) => list.map(({ address }) => address));
 }

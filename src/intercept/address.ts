@@ -1,5 +1,7 @@
+import { hostname } from 'node:os';
 import { InputError } from '../core/errors.ts';
 import { parsed, validate } from '../core/validate.ts';
+import { ownAddresses } from '../host/network/addresses.ts';
 
 export interface Address {
   host: string;
@@ -24,13 +26,18 @@ export function proxyAddresses(
 ): Record<'listen' | 'upstream', Address> {
   const listen = validate('--listen', addressSchema, `${given.listen}`);
   const upstream = validate('--upstream', addressSchema, `${given.upstream}`);
-  const isHere = ({ host }: Address): boolean => /^(localhost|127\.0\.0\.1|::1?|0\.0\.0\.0)$/i.test(host);
-  const isSameHost = listen.host === upstream.host || (isHere(listen) && isHere(upstream));
-  if (upstream.port === 0 || (isSameHost && listen.port === upstream.port))
+  if (upstream.port === 0 || (listen.port === upstream.port && reaches(upstream.host, listen.host)))
     throw new InputError(`the upstream must be another server's address, got ${showAddress(upstream)}`);
   return { listen, upstream };
 }
 
 export function showAddress({ host, port }: Address): string {
   return `${host.includes(':') ? `[${host}]` : host}:${port}`;
+}
+
+function reaches(dialled: string, bound: string): boolean {
+  const isLoopback = (host: string): boolean => /^(localhost|127\.0\.0\.1|::1?|0\.0\.0\.0)$/i.test(host);
+  if (dialled === bound || (isLoopback(dialled) && isLoopback(bound))) return true;
+  const isOwn = dialled.startsWith('127.') || [hostname(), ...ownAddresses()].includes(dialled);
+  return isOwn && (bound === '0.0.0.0' || bound === '::');
 }

@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import { networkInterfaces } from 'node:os';
 import * as z from 'zod';
 import { codeOf } from '../../core/errors.ts';
 import { oneOrMore, parsed } from '../../core/validate.ts';
@@ -43,6 +44,12 @@ export async function resolveHost(host: string): Promise<string[]> {
     );
   });
   return [...new Set(found.map(({ address }) => plainAddress(address)))];
+}
+
+export function ownAddresses(): string[] {
+  return Object.values(networkInterfaces()).flatMap((list = []) =>
+    list.map(({ address }) => plainAddress(address)),
+  );
 }
 
 function toHost(value: unknown): string | undefined {

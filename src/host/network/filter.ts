@@ -5,6 +5,7 @@ import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import type { Measures } from '../../core/events.ts';
 import { enter, leave, type Place, placeFor, requireInside, watchExits } from '../resources/enclosure.ts';
 import { requireTool, runTool, twice } from '../tools.ts';
+import { ownAddresses } from './addresses.ts';
 import { type ArrivalNotes, admitArrivals, dropArrivals, planArrivals } from './arrivals.ts';
 import { listSockets, type Socket } from './connections.ts';
 import {
@@ -20,7 +21,7 @@ import {
 import { connectionTest, endsOf, type Pattern, patternsFor, type Side } from './flows.ts';
 import type { Narrowing } from './narrowing.ts';
 import { neighbourDiscoveryRules } from './ssh.ts';
-import { ownAddresses, selectTraffic, socketsAround, type Traffic } from './traffic.ts';
+import { selectTraffic, socketsAround, type Traffic } from './traffic.ts';
 
 export interface Treatment {
   /** The start of the summary, such as `reset connections`. */

@@ -7,6 +7,7 @@ import { codeOf, messageOf } from '../../core/errors.ts';
 import type { Measures } from '../../core/events.ts';
 import { inUserNamespace } from '../self.ts';
 import { requireTool, twice } from '../tools.ts';
+import { ownAddresses } from './addresses.ts';
 import { requirePrivilege } from './firewall.ts';
 import { chooseLanes, listLinks } from './links.ts';
 import type { Narrowing } from './narrowing.ts';
@@ -15,7 +16,7 @@ import { requireTap, startRelay, stopRelays, watchRelays } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
 import { readTable, runBatch } from './scripts.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
-import { ownAddresses, requireSockets, selectTraffic } from './traffic.ts';
+import { requireSockets, selectTraffic } from './traffic.ts';
 
 /** What happens to the packets. */
 export interface Treatment {

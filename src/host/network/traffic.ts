@@ -1,10 +1,9 @@
-import { networkInterfaces } from 'node:os';
 import type { PrepareContext } from '../../core/effect.ts';
 import { SkipError } from '../../core/errors.ts';
 import type { Hit } from '../../core/events.ts';
 import { linkOf } from '../proc.ts';
 import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
-import { resolvePeers } from './addresses.ts';
+import { ownAddresses, resolvePeers } from './addresses.ts';
 import { listSockets, socketsOf } from './connections.ts';
 import { requirePrivilege } from './firewall.ts';
 import { type Choice, controlPattern, type Pattern, patternsFor, type Side } from './flows.ts';
@@ -98,10 +97,4 @@ export function socketsAround(pids: number[]): Choice['sockets'] {
   const all = listSockets();
   const own = new Set(socketsOf(pids, all));
   return { own: [...own], others: all.filter((socket) => !own.has(socket)) };
-}
-
-export function ownAddresses(): string[] {
-  return Object.values(networkInterfaces()).flatMap((list = []) =>
-    list.map(({ address }) => plainAddress(address)),
-  );
 }
