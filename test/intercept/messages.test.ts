@@ -8,7 +8,7 @@ import { loadSync } from '@grpc/proto-loader';
 import t from 'tap';
 import { and, faults, messages, metafaults, tcp, triggers } from '../../src/index.ts';
 import { gremlins, status, writeModule } from '../helpers/gremlins.ts';
-import { addressOf, enterLab, scratch } from '../helpers/lab.ts';
+import { enterLab, scratch } from '../helpers/lab.ts';
 import { fixture, isStopped, run, start, startServer } from '../helpers/processes.ts';
 import { dial, echo, exchange, listening, serve, startProxy } from '../helpers/proxy.ts';
 import { until } from '../helpers/wait.ts';
@@ -173,7 +173,8 @@ t.test("a user's function may wait, and one that throws harms no message", async
 t.test('a behaviour outside its place, or with a bad value, says so', async (t) => {
   await t.rejects(messages.drop()(), /messages.drop needs a message/);
   await t.rejects(tcp.stall()(), /tcp.stall needs a connection/);
-  for (const upstream of ['localhost:7', '127.0.0.2:7', `${addressOf(0)}:7`])
+  await run('ip address add 10.77.1.1/32 dev lo'.split(' '));
+  for (const upstream of ['localhost:7', '127.0.0.2:7', '10.77.1.1:7'])
     await t.rejects(before(t, [], { listen: '0.0.0.0:7', upstream }), /must be another server/);
   t.throws(() => messages.delay(50), /messages.delay: delay: expected a time with its unit/);
   t.throws(() => tcp.latency('1s', { jiter: '1s' }), /Did you mean jitter/);
