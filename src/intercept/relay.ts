@@ -56,6 +56,8 @@ export interface Relay {
 
 /** Every read lands here and is written on before the next, so idle traffic allocates nothing. */
 const inbox = Buffer.allocUnsafeSlow(2 ** 18);
+/** Views of its start, by length. Making one costs a small message as much as all else that is done here. */
+const views: Buffer[] = new Array(2048);
 const LINGER_MS = 5000;
 
 type Handled = Socket & { _handle: { fd: number } | null };
@@ -79,7 +81,7 @@ export async function startRelay(options: RelayOptions): Promise<Relay> {
       buffer: inbox,
       callback(size) {
         observer?.received(socket(), size);
-        taps[direction]?.data(inbox.subarray(0, size));
+        taps[direction]?.data(received(size));
         return true;
       },
     });
@@ -203,6 +205,12 @@ class SocketWire implements Wire {
     if (held) this.#source.pause();
     else if (!this.#congested) this.#source.resume();
   }
+}
+
+function received(size: number): Buffer {
+  if (size >= views.length) return inbox.subarray(0, size);
+  views[size] ??= inbox.subarray(0, size);
+  return views[size];
 }
 
 /** One system call, without a stream's bookkeeping, which would cost as much again. Gives the bytes written. */
