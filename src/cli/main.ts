@@ -37,8 +37,8 @@ const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] =
 
 const TAKE_A_COMMAND = ['disrupt', 'proxy', 'replay'];
 
-/** `afterRun` is called once faults have been run, and all went well. */
-export async function main(values: string[], afterRun: () => void): Promise<void> {
+/** `afterOneShot` is called once `-f` has run its faults, and all went well. */
+export async function main(values: string[], afterOneShot: () => void): Promise<void> {
   takeOwnName();
   // As in `gremlins list | head -1`.
   process.stdout.on('error', () => {});
@@ -59,7 +59,8 @@ export async function main(values: string[], afterRun: () => void): Promise<void
     const { fault, profile, dryRun } = program.opts();
     if ((fault || profile) && !dryRun && !process.exitCode) {
       keepCompiled();
-      afterRun();
+      // A cache holds the functions that its run needed, and a profile's would leave a one-shot run a tenth slower.
+      if (fault) afterOneShot();
     }
   } catch (error) {
     if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : 2;
