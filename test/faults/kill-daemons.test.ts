@@ -305,8 +305,10 @@ await t.test('a daemon that has left its directory is started where its files ar
 });
 
 await t.test('a daemon that bound a low port as root and then gave root up is left alone', async (t) => {
-  const code = 'require("net").createServer().listen(81, () => { process.setgid(1); process.setuid(1); })';
-  const pid = start(t, [process.execPath, '-e', code]);
+  // Not in Node, some builds of which refuse setuid.
+  const code =
+    'import os, socket, time; s = socket.create_server(("", 81)); os.setgid(1); os.setuid(1); time.sleep(600)';
+  const pid = start(t, ['/usr/bin/python3', '-c', code]);
   await until('it has given root up', () => /Uid:\t1\t/.test(procFile(pid, 'status')));
   t.match(await gremlins(kill({ pid }, 9, 0)), { exitCode: 1, stderr: /may not listen on port 81/ });
   t.ok(isRunning(pid));
