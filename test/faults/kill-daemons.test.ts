@@ -1,3 +1,4 @@
+import { spawn } from 'node:child_process';
 import {
   chmodSync,
   chownSync,
@@ -247,7 +248,13 @@ await t.test('a restart that fails is exit 3, stays listed, and works when tried
   t.equal((await gremlins(['heal'])).exitCode, 3);
   t.match(await status(), [{ effect: 'kill' }]);
   writeFileSync(allowed, '');
-  t.equal((await gremlins(['heal'])).exitCode, 0);
+  // It runs the same program and has no port yet, so until it exits it could be the daemon.
+  const bystander = spawn(process.execPath, ['-e', 'setInterval(() => {}, 1e6)']);
+  t.teardown(() => void bystander.kill());
+  const healing = gremlins(['heal']);
+  await until('heal waits', async () => (await status()).every(({ phase }) => phase === 'reverting'));
+  bystander.kill();
+  t.equal((await healing).exitCode, 0);
   t.equal(server.pids().length, 1);
   t.ok(server.listens());
 });

@@ -7,7 +7,7 @@ import { showUnit, startUnit } from '../systemd.ts';
 import { sessionOf } from './command.ts';
 import { type Daemon, relativesOf, twinsAmong } from './daemon.ts';
 import { type Match, ProcessTable } from './find.ts';
-import { launch, showCommand } from './launch.ts';
+import { type Launch, launch, showCommand } from './launch.ts';
 import { holdsPortOf, successors } from './successors.ts';
 
 export interface RevivalNotes {
@@ -57,13 +57,13 @@ export async function revive(
     const note = (launcher: Launcher): void =>
       ctx.note({ launched: { ...ctx.notes.launched, [leader.pid]: launcher } });
     try {
-      if (!('launch' in way) || underWay) {
-        const back = coming.find((match) => isUp(daemon, match));
-        return back ? back.leader.start : await awaitReturn(daemon, since, earlier);
-      }
-      const { identity, exit } = await launch(way.launch, ctx.id, note);
-      const failure = exit.then((how) => how && `${showCommand(way.launch.command)} ${how}`);
-      return await awaitReturn(daemon, identity.start, identity, failure);
+      const up = (!('launch' in way) || underWay) && coming.find((match) => isUp(daemon, match));
+      if (up) return up.leader.start;
+      if (!('launch' in way)) return (await awaitReturn(daemon, since, earlier)) as number;
+      // What an earlier start seems to have left may be a bystander that runs the same program, and soon exits.
+      const isOver = (): boolean => earlier !== undefined && !starting;
+      const back = underWay ? await awaitReturn(daemon, since, earlier, isOver) : undefined;
+      return back ?? (await startAgain(daemon, way.launch, ctx.id, note));
     } catch (error) {
       const launcher = ctx.notes.launched?.[leader.pid];
       if (launcher) note({ ...launcher, failed: true });
@@ -82,30 +82,45 @@ export function secondsBetween(from: number, to: number): number {
   return (to - from) / TICKS_PER_SECOND;
 }
 
+async function startAgain(
+  daemon: Daemon,
+  plan: Launch,
+  effect: string,
+  note: (launcher: Identity) => void,
+): Promise<number> {
+  const { identity, exit } = await launch(plan, effect, note);
+  let failure: string | undefined;
+  void exit.then((how) => {
+    failure = how;
+  });
+  const back = await awaitReturn(daemon, identity.start, identity, () => Boolean(failure));
+  if (back !== undefined) return back;
+  throw new Error(
+    `${daemon.label} did not come back: ${showCommand(plan.command)} ${failure}. Mend that or start it yourself, then run heal`,
+  );
+}
+
+/** Undefined once nothing is coming, and `isOver` says that nothing will. */
 async function awaitReturn(
   daemon: Daemon,
   since: number,
   launcher?: Identity,
-  exit?: Promise<string | undefined>,
-): Promise<number> {
-  let failure: string | undefined;
-  void exit?.then((how) => {
-    failure = how;
-  });
+  isOver?: () => boolean,
+): Promise<number | undefined> {
+  let emptyLooks = 0;
   const back = await poll(async () => {
     const began = systemClock.now();
     const coming = successors(daemon, relativesOf(daemon, new ProcessTable()), since, launcher);
-    if (coming.length === 0 && failure) {
-      throw new Error(
-        `${daemon.label} did not come back: ${failure}. Mend that or start it yourself, then run heal`,
-      );
-    }
+    emptyLooks = coming.length === 0 ? emptyLooks + 1 : 0;
+    // One look can miss a daemon that is detaching: the parent has gone, and the child came after the listing.
+    if (emptyLooks > 1 && isOver?.()) return 'gone';
     const found = coming.find((match) => isUp(daemon, match));
     // On a host with thousands of processes, looking must not take the CPU from the daemon.
     if (!found) await systemClock.sleep(2 * (systemClock.now() - began));
     return found;
   }, daemon.startTimeout);
   if (!back) throw notBack(daemon);
+  if (back === 'gone') return undefined;
   return daemon.ports.length > 0 ? ticksSinceBoot() : back.leader.start;
 }
 
