@@ -44,6 +44,7 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   kind: 'command',
   namespaces: ['pid', 'net'],
   survivesReboot: true,
+  nests: true,
 
   async prepare({ run, undo, duration, user, timeout = 60 }) {
     return {

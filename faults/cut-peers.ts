@@ -12,6 +12,7 @@ import {
   type Firewall,
   familyOf,
   type Hook,
+  inspectFirewall,
   planFirewall,
   type Rule,
   revertFirewall,
@@ -70,6 +71,7 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
   },
   apply: applyFirewall,
   verify: verifyFirewall,
+  inspect: inspectFirewall,
   revert: revertFirewall,
 };
 

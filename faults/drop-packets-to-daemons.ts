@@ -10,14 +10,22 @@ import {
   describeFirewall,
   type Firewall,
   familyOf,
+  inspectFirewall,
   planFirewall,
   type Rule,
   requirePrivilege,
   revertFirewall,
   verifyFirewall,
 } from '../src/host/network/firewall.ts';
-import { type Listener, listenersBeside, listenersOf, portsOf } from '../src/host/network/sockets.ts';
+import {
+  isServed,
+  type Listener,
+  listenersBeside,
+  listenersOf,
+  portsOf,
+} from '../src/host/network/sockets.ts';
 import { lifelines, spareRules } from '../src/host/network/ssh.ts';
+import { requireAlive, type Serving, watched } from '../src/host/processes/exits.ts';
 import { findTargets, hitOf } from '../src/host/processes/find.ts';
 import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 import { isContained } from '../src/host/self.ts';
@@ -25,7 +33,7 @@ import { isContained } from '../src/host/self.ts';
 const EVERYWHERE = ['0.0.0.0', '::'];
 const parameters = options({ targets: targetsSchema, duration: cutDuration });
 
-const effect: Effect<z.output<typeof parameters>, Firewall> = {
+const effect: Effect<z.output<typeof parameters>, Firewall & { targets: Serving[] }> = {
   kind: 'drop-packets',
   namespaces: ['net'],
 
@@ -43,7 +51,8 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
         members.map(({ pid }) => pid),
         everyone,
       );
-      return { listeners, hit: { ...hitOf(match), ports: portsOf(listeners) } };
+      const ports = portsOf(listeners);
+      return { listeners, hit: { ...hitOf(match), ports }, target: { ...watched(match), ports } };
     });
     const hits = found.map(({ hit }) => hit);
     const deaf = hits.find(({ ports }) => ports.length === 0);
@@ -61,7 +70,7 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
     const spared = lifelines(ctx.spared).filter(({ port }) => portsOf(own).includes(port));
     const firewall = planFirewall(ctx.id, [...spareRules(spared), ...drops.values()], duration);
     return {
-      state: firewall,
+      state: { ...firewall, targets: found.map(({ target }) => target) },
       summary: `drop packets to ${hits.map(({ label, ports }) => `${label} on port ${ports.join(', ')}`).join('; ')}`,
       hits,
       details: describeFirewall(firewall),
@@ -70,6 +79,10 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
   },
   apply: applyFirewall,
   verify: verifyFirewall,
+  async inspect(state, ctx) {
+    await requireAlive(state.targets, ctx, isServed);
+    return inspectFirewall(state);
+  },
   revert: revertFirewall,
 };
 

@@ -11,6 +11,7 @@ import {
   describeFirewall,
   type Firewall,
   familyOf,
+  inspectFirewall,
   planFirewall,
   type Rule,
   revertFirewall,
@@ -26,8 +27,9 @@ import {
 import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
 import { runToEnd } from '../src/host/processes/command.ts';
 import { type Daemon, describeDaemons, describeWay } from '../src/host/processes/daemon.ts';
+import { isBeingKilled } from '../src/host/processes/exits.ts';
 import { findTargets } from '../src/host/processes/find.ts';
-import { away, isBeingKilled } from '../src/host/processes/kill.ts';
+import { away } from '../src/host/processes/kill.ts';
 import { type Launch, showCommand } from '../src/host/processes/launch.ts';
 import { launchAs } from '../src/host/processes/launch-plan.ts';
 import { NO_OUTPUT } from '../src/host/processes/output-file.ts';
@@ -111,11 +113,12 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   },
 
   verify: ({ firewall }) => verifyFirewall(firewall),
+  inspect: ({ firewall }) => inspectFirewall(firewall),
 
   async revert({ firewall, daemons, starts }, ctx) {
     const measures = await revertFirewall(firewall);
     if (ctx.notes.cutAt === undefined) return measures;
-    const dead = daemons.filter((daemon) => !isAlive(daemon.leader) && !isBeingKilled(daemon, ctx));
+    const dead = daemons.filter((daemon) => !isAlive(daemon.leader) && !isBeingKilled(daemon.leader, ctx));
     if (dead.length > 0) await inTurn(ctx, () => revive(dead, ctx.notes.cutAt as number, ctx, away(ctx)));
     for (const [index, start] of starts.entries()) await runOnce(start, index, ctx);
     return dead.length > 0 ? { ...measures, restarted: dead.length } : measures;
@@ -178,7 +181,7 @@ async function inTurn(ctx: EffectContext<State, Notes>, work: () => Promise<unkn
     // The limit is for a rival that died in its turn, with its watchdog.
     for (const limit = systemClock.now() + 120; systemClock.now() < limit; ) {
       ctx.note({ reviving: true });
-      if (!ctx.others().some(({ notes }) => notes.reviving)) break;
+      if (!ctx.others((_state, { reviving }) => reviving).includes(true)) break;
       ctx.note({ reviving: false });
       await systemClock.sleep(Math.random() / 10);
     }

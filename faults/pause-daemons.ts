@@ -3,8 +3,10 @@ import { poll } from '../src/core/clock.ts';
 import { defineFault } from '../src/core/define.ts';
 import { type Duration, duration } from '../src/core/duration.ts';
 import type { Effect } from '../src/core/effect.ts';
+import { SkipError } from '../src/core/errors.ts';
 import { options } from '../src/core/validate.ts';
 import { type Identity, identityOf, isAlive, sendSignal } from '../src/host/proc.ts';
+import { isBeingKilled, requireAlive, watched } from '../src/host/processes/exits.ts';
 import { findTargets, hitOf, labelsOf } from '../src/host/processes/find.ts';
 import {
   isStopped,
@@ -35,7 +37,11 @@ const effect: Effect<z.output<typeof parameters>, Pause, PauseNotes> = {
         `pid ${foreign.pid} is already stopped, and not by gremlins. Resume it with: kill -CONT ${foreign.pid}`,
       );
     return {
-      state: { leaders: matches.map(({ leader }) => identityOf(leader)), members },
+      state: {
+        leaders: matches.map(({ leader }) => identityOf(leader)),
+        members,
+        targets: matches.map(watched),
+      },
       summary: `pause ${labelsOf(matches)}`,
       hits: matches.map(hitOf),
       duration,
@@ -48,17 +54,30 @@ const effect: Effect<z.output<typeof parameters>, Pause, PauseNotes> = {
   },
 
   async verify({ leaders, members }, ctx) {
-    const running = (): Identity | undefined =>
-      members.find((member) => isAlive(member) && !isStopped(member));
-    // A signal takes microseconds to land, and a timer a millisecond, so look a few times first.
-    for (let tries = 0; tries < 20 && running(); tries++);
-    if (!(await poll(() => !running(), 10, ctx.signal))) {
-      throw new Error(
-        `pid ${running()?.pid} did not stop. It may be stuck in the kernel, or under a debugger`,
-      );
-    }
+    await awaitStops(members, ctx.signal);
     const gone = leaders.find((leader) => !isAlive(leader));
-    if (gone) throw new Error(`pid ${gone.pid} exited before it was paused`);
+    if (gone) throw new SkipError(`pid ${gone.pid} exited before it was paused`);
+  },
+
+  async inspect({ members, targets }, ctx) {
+    await requireAlive(
+      targets,
+      ctx,
+      undefined,
+      () => 'Another fault killed it, and its successor is not paused',
+    );
+    // A kill wakes its target to take the signal, and the end of another pause may do so for an instant.
+    const resumed = (): Identity[] =>
+      members.filter((member) => isRunning(member) && !isBeingKilled(member, ctx));
+    if (await poll(() => resumed().length === 0, 0.05)) return undefined;
+    return {
+      reason: `somebody resumed pid ${resumed()[0]?.pid}`,
+      mend() {
+        const running = resumed();
+        for (const member of running) sendSignal(member, 'SIGSTOP');
+        return awaitStops(running, ctx.signal);
+      },
+    };
   },
 
   // A pause ends with its last holder. Each lets go before it looks for others, so one of two is sure to resume.
@@ -78,3 +97,15 @@ export const pauseDaemons = defineFault({
   positional: (targets: Targets, duration: Duration) => ({ targets, duration }),
   effect,
 });
+
+function isRunning(member: Identity): boolean {
+  return !isStopped(member) && isAlive(member);
+}
+
+async function awaitStops(members: Identity[], signal: AbortSignal): Promise<void> {
+  const running = (): Identity | undefined => members.find(isRunning);
+  // A signal takes microseconds to land, and a timer a millisecond, so look a few times first.
+  for (let tries = 0; tries < 20 && running(); tries++);
+  if (!(await poll(() => !running(), 10, signal)))
+    throw new Error(`pid ${running()?.pid} did not stop. It may be stuck in the kernel, or under a debugger`);
+}

@@ -1,7 +1,8 @@
 import { systemClock } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import type { RunEvent } from '../core/events.ts';
-import { printable, writeLog } from '../run/log.ts';
+import { writeLog } from '../host/stderr.ts';
+import { printable } from '../run/log.ts';
 
 /** A shorter fault is over before the line could be read. */
 const LONG = 2;

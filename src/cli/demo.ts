@@ -41,13 +41,13 @@ async function demo(options: Options): Promise<number> {
   log.info(`a client writes to a three-node store for ${formatDuration(limit)}, under ${kinds}`);
 
   const { runDemo } = await import('../demo/run.ts');
-  const { status, acknowledged, lost } = await runDemo({ buggy, cuts: isolated }, (profile, trace) =>
-    runSession({ trace, ...options, limit, daemon: true, ephemeral: true }, (root) =>
+  const { status, acknowledged, lost } = await runDemo({ buggy, cuts: isolated }, (profile, trace, verify) =>
+    runSession({ trace, ...options, limit, verify, daemon: true, ephemeral: true }, (root) =>
       runProfile(root, profile),
     ),
   );
   if (logFormat === 'json') printJson({ acknowledged, lost });
   else print(`writes: ${acknowledged} acknowledged, ${lost} lost`);
   if (!buggy && lost === 0) log.info('to see a store that does lose writes, add --buggy');
-  return status || (lost > 0 ? 1 : 0);
+  return status;
 }

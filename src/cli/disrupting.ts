@@ -49,7 +49,7 @@ export async function disrupt(file: string, options: DisruptOptions, trailing?: 
   });
 }
 
-/** Starts the command once the fault has taken hold, and ends the fault with it. A fault may also end first. */
+/** Starts the command once the fault has taken hold, and ends the fault with it. */
 async function holdAround(
   root: Scope,
   fault: Fault,
@@ -64,6 +64,8 @@ async function holdAround(
   };
   try {
     await root.run(fault, { signal: commandEnded.signal, onHold });
+    if (!commandEnded.signal.aborted)
+      root.record({ type: 'inconclusive', reason: 'the disruption ran out before the command had finished' });
   } catch (error) {
     if (!commandEnded.signal.aborted || !isAbort(error)) throw error;
   }

@@ -3,9 +3,10 @@ import { isAbort, messageOf, UndoError } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { validate } from '../core/validate.ts';
 import type { ExploreResult } from '../explore/index.ts';
-import { search } from '../explore/search.ts';
+import { ORDERLY, search } from '../explore/search.ts';
 import { showCommand } from '../host/processes/launch.ts';
 import { seedSchema } from '../run/bare.ts';
+import { describeJudgement, INCONCLUSIVE } from '../verdict/verdict.ts';
 import type { ExploreCommandOptions } from './explore.ts';
 import { type LogFormat, openLog, print, printJson, table } from './output.ts';
 import { onSignals, statusFor } from './signals.ts';
@@ -16,7 +17,7 @@ export function runExplore(config: string, options: ExploreCommandOptions): Prom
     const result = await search(config, { ...running, seed, out: options.out });
     if (options.logFormat === 'json') printJson(result);
     else print(...summaryOf(result));
-    return result.failure ? 1 : 0;
+    return result.status;
   });
 }
 
@@ -37,16 +38,18 @@ export async function asCommand(
   try {
     return await body({ signal: stop.signal, onEvent: log.event });
   } catch (error) {
-    if (!(error instanceof UndoError) && !(received && isAbort(error))) throw error;
-    log.error(messageOf(error));
-    return received && isAbort(error) ? statusFor(received) : 3;
+    if (!(error instanceof UndoError) && !isAbort(error)) throw error;
+    log.error(`${isAbort(error) ? 'no verdict: ' : ''}${messageOf(error)}`);
+    if (!isAbort(error)) return 3;
+    return received ? statusFor(received) : INCONCLUSIVE;
   } finally {
     release();
     log.close();
   }
 }
 
-function summaryOf({ seed, out, iterations, steps, seconds, faults, failure }: ExploreResult): string[] {
+function summaryOf(result: ExploreResult): string[] {
+  const { seed, out, iterations, steps, seconds, faults, failure, status } = result;
   const effort = `${steps} steps in ${formatDuration(seconds)}`;
   const strikes = table(
     Object.entries(faults).map(([name, count]) => [name, `${count} struck`]),
@@ -54,13 +57,15 @@ function summaryOf({ seed, out, iterations, steps, seconds, faults, failure }: E
   );
   if (!failure)
     return [
-      `passed: ${iterations} iterations, ${effort}`,
+      status === 0 ? `passed: ${iterations} iterations, ${effort}` : describeJudgement(result),
       ...strikes,
       `seed: ${seed}`,
       `trace: ${out}/trace.jsonl`,
     ];
   return [
-    `failed in iteration ${iterations}, after ${effort}: ${failure.reason}`,
+    iterations === 0
+      ? `failed in ${ORDERLY}: ${failure.reason}. Nothing was explored: mend the config, the check or the system first`
+      : `failed in iteration ${iterations}, after ${effort}: ${failure.reason}`,
     ...failure.output.map((line) => `  ${line}`),
     `reproduced: ${failure.replays > 0 ? `${failure.reproduced} of ${failure.replays} replays` : 'not measured'}`,
     `seed: ${seed}`,

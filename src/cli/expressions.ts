@@ -2,6 +2,7 @@ import type { Fault, Profile } from '../core/context.ts';
 import { type Factory, usage } from '../core/define.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { blueprintOf } from '../core/fault.ts';
+import { remembering } from '../core/recall.ts';
 import { suggest } from '../core/suggest.ts';
 import { isTrigger } from '../core/trigger.ts';
 import { show } from '../core/validate.ts';
@@ -68,6 +69,24 @@ export async function resolveProfile(expression: string, modules: Module[]): Pro
   );
 }
 
+/** Adds the expression to `kept` if a replay would need it to find a function again, and it holds no secret. */
+export async function traced(expression: string, kept: string[], resolve: () => unknown): Promise<void> {
+  if (await remembering(`expression ${kept.length + 1}`, resolve))
+    kept.push(/token|:\/\/[^'"\s]*[@?]/i.test(expression) ? 'undefined' : expression);
+}
+
+/** Evaluates a trace's expressions again, for the functions that they hand over. They must have been vouched for. */
+export async function evaluateAgain(
+  expressions: readonly string[],
+  modules: readonly Module[],
+): Promise<void> {
+  for (const [index, expression] of expressions.entries())
+    await remembering(
+      `expression ${index + 1}`,
+      () => void evaluate('the recorded expression', expression, modules),
+    );
+}
+
 /** Such as `triggers.Periodic` itself. */
 function isMaker(value: unknown): boolean {
   if (blueprintOf(value as Fault)) return false;
@@ -78,7 +97,7 @@ function isOfUnloadedProfile(expression: string): boolean {
   return builtinProfiles().some((name) => expression.startsWith(`${name}.`));
 }
 
-/** The operator's own command line is code, as a module is. Nothing from the network or a trace comes here. */
+/** The operator's own command line is code, as a module is. Nothing from the network comes here. */
 function evaluate(option: string, expression: string, modules: readonly Module[]): unknown {
   const names = new Proxy(
     {},

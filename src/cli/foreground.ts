@@ -5,6 +5,7 @@ import { newId } from '../healing/journal.ts';
 import { environmentOf, isAlive, listProcesses, type Process, readProcess } from '../host/proc.ts';
 import { endProcesses } from '../host/processes/command.ts';
 import { ProcessTable } from '../host/processes/find.ts';
+import { startKeeper } from '../host/processes/keeper.ts';
 import { showCommand } from '../host/processes/launch.ts';
 import { findProgram } from '../host/tools.ts';
 
@@ -15,11 +16,15 @@ export function foreground(command: readonly string[]): (ctx: Context) => Promis
   if (!findProgram(program, process.env.PATH ?? '', process.cwd())) {
     throw new InputError(`the command after -- was not found, or is not executable: ${program}`);
   }
-  return async function command({ signal }) {
+  return async function command({ signal, scope }) {
     const { execa } = await import('execa');
+    const keeper = await startKeeper(newId(), undefined, readProcess(process.pid)?.session);
+    const [mark] = Object.entries(keeper.mark).map((entry) => entry.join('='));
+    scope.defer(keeper.release);
     signal.throwIfAborted();
-    const id = newId();
-    const child = execa(program, values, { stdio: 'inherit', reject: false, env: { GREMLINS_COMMAND: id } });
+    scope.record({ type: 'command', command: [program, ...values] });
+    const child = execa(program, values, { stdio: 'inherit', reject: false, env: keeper.mark });
+    keeper.add(child.pid as number);
     const leader = readProcess(child.pid as number);
     let ending: Promise<void> | undefined;
     const end = (): void => {
@@ -29,11 +34,12 @@ export function foreground(command: readonly string[]): (ctx: Context) => Promis
       // One that is born after that look loses its parent, and is then known only by what it inherited.
       const isMember = ({ pid, start, session }: Process): boolean =>
         family.some((member) => member.pid === pid && member.start === start) ||
-        (session === leader?.session && environmentOf(pid).includes(`GREMLINS_COMMAND=${id}`));
+        (session === leader?.session && environmentOf(pid).includes(mark as string));
       ending = endProcesses(() => listProcesses().filter(isMember), 1.5);
     };
     signal.addEventListener('abort', end);
     const result = await child;
+    keeper.delete(child.pid as number);
     signal.removeEventListener('abort', end);
     await ending;
     // Ctrl-C reaches the command and gremlins together, and either may see it first.

@@ -1,7 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
 import { openToken } from '../cluster/token.ts';
-import { readSource } from '../config/read.ts';
+import type { Source } from '../config/read.ts';
 import { period } from '../core/duration.ts';
 import { InputError, isAbort } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
@@ -27,7 +27,10 @@ interface Rules {
 }
 
 /** Checks and loads all that the gRPC proxy needs. The result starts it, until its scope is left. */
-export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Scope) => Promise<void>> {
+export async function prepareGrpcProxy(
+  options: ProxyOptions,
+  rules?: Source,
+): Promise<(root: Scope) => Promise<void>> {
   const { listen, upstream } = proxyAddresses(options);
   const from = z.enum(['loopback', 'any']).optional();
   const allowUnauthenticated = validate(
@@ -37,7 +40,7 @@ export async function prepareGrpcProxy(options: ProxyOptions): Promise<(root: Sc
   );
   const maxDuration = validate('--max-duration', period.optional(), options.maxDuration);
   const security = tlsOf(options);
-  const { spec, proto, tapIn } = await readRules(options, upstream);
+  const { spec, proto, tapIn } = await readRules(options, upstream, rules);
   const catalog = proto.length > 0 ? protoCatalog(proto) : NO_CATALOG;
   const alterations = spec ? fitAll(spec.alterations, catalog) : [];
   // Built once now, so that an alteration that cannot work is refused before anything listens.
@@ -95,20 +98,35 @@ async function hold(
   const alterations = disruption.armed.map(({ alteration }) => alteration);
   const summary = `disrupt ${endpointsOf(alterations)} on ${address}`;
   control.begin(disruption);
-  stand(scope, { name: 'grpc', id, summary, hits: [{ label: address }], duration }, () => {
-    if (control.current === disruption) control.end();
-    return measureHits(alterations, disruption.hits, scope.log);
-  });
-  await scope.clock.sleep(duration ?? Infinity, scope.signal);
+  stand(
+    scope,
+    { name: 'grpc', origin: { standing: true }, id, summary, hits: [{ label: address }], duration },
+    () => {
+      if (control.current === disruption) control.end();
+      return measureHits(alterations, disruption.hits, scope.log);
+    },
+  );
+  let hasCommand = false;
+  scope.defer(
+    scope.runtime.subscribe((event) => {
+      hasCommand ||= event.type === 'command';
+    }),
+  );
+  const end = scope.clock.now() + (duration ?? Infinity);
+  while (control.current === disruption && scope.clock.now() < end)
+    await scope.clock.sleep(Math.min(1, end - scope.clock.now()), scope.signal);
+  const how = control.current === disruption ? 'ran out' : 'was reset';
+  if (hasCommand)
+    scope.record({ type: 'inconclusive', reason: `the disruption ${how} before the command had finished` });
 }
 
 /** A file may hold alterations of calls under `grpc`, rules on single messages under `faults`, or both. */
 async function readRules(
   { rules: file, proto: given = [] }: ProxyOptions,
   upstream: Address,
+  source?: Source,
 ): Promise<Rules> {
-  if (file === undefined) return { proto: given };
-  const source = readSource(file);
+  if (file === undefined || !source) return { proto: given };
   const data = Object(source.data);
   const hasMessageRules = 'faults' in data;
   const others = hasMessageRules ? Object.keys(data) : ['$schema', 'faults'];

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { InputError, messageOf } from '../core/errors.ts';
 import { isHalted, setHalted } from '../healing/control.ts';
-import { listEntries, readJournal, removeEntry } from '../healing/entry.ts';
+import { isJournalStale, listEntries, readJournal, removeEntry } from '../healing/entry.ts';
 import { heal, isOrphan } from '../healing/recovery.ts';
 import {
   existingStateFolder,
@@ -84,6 +84,8 @@ async function healHere(which: 'orphans' | 'all'): Promise<boolean> {
     : { healed: [], failed: [] };
   print(...healed.map(({ summary, measures }) => `healed: ${summary}${describeMeasures(measures)}`));
   for (const { problem } of failed) log.error(`not healed: ${problem}`);
+  if (isJournalStale())
+    log.warn(`the journal in ${folder} cannot be written, so it still lists what was healed`);
   if (healed.length + failed.length === 0) print(`nothing to heal in ${stateFolderPath()}`);
   return failed.length === 0;
 }
@@ -113,6 +115,6 @@ function forgetEntry(id: string): void {
   if (readJournal(folder).entries.some((entry) => entry.id === id && !isOrphan(entry))) {
     throw new InputError(`--forget: ${id} has a live owner. End it with: gremlins heal`);
   }
-  removeEntry(found, true);
+  if (!removeEntry(found, true)) throw new Error(`cannot remove ${found.file}. Is its folder read-only?`);
   print(`forgot ${id}; nothing was undone`);
 }

@@ -3,6 +3,7 @@ import type { Fault, Profile } from '../core/context.ts';
 import { period } from '../core/duration.ts';
 import { during } from '../core/during.ts';
 import { InputError } from '../core/errors.ts';
+import { blueprintOf, nameOf } from '../core/fault.ts';
 import { all } from '../core/metafaults.ts';
 import type { Scope } from '../core/scope.ts';
 import { suggest } from '../core/suggest.ts';
@@ -12,7 +13,7 @@ import { validate } from '../core/validate.ts';
 import { isHalted } from '../healing/control.ts';
 import type { Run } from '../run/run.ts';
 import { dryRun } from './dry-run.ts';
-import { resolveFault, resolveProfile } from './expressions.ts';
+import { resolveFault, resolveProfile, traced } from './expressions.ts';
 import { foreground } from './foreground.ts';
 import { loadModules } from './modules.ts';
 import { runSession, type SessionOptions, withSessionOptions } from './session.ts';
@@ -34,8 +35,8 @@ Examples:
   gremlins -m ./mine.ts -f db_pause -- npm test
   gremlins -p hbase --for 8h --seed 42 --check ./verify.sh
 
-Exit status: 0 done; 1 a fault or a check failed; 2 bad usage or input, nothing changed;
-3 something could not be healed; 130 or 143 a one-shot run was interrupted.`;
+Exit status: 0 passed; 1 something failed; 2 bad usage or input, nothing changed;
+3 something could not be healed; 125 no verdict; 128 + N cut short by signal N.`;
 
 export function moduleOption(): Option {
   const help = 'load a .ts or .js file, a package, or gremlins.profiles.NAME; may be repeated';
@@ -89,14 +90,21 @@ async function inject(options: Options, trailing: string[] | undefined): Promise
   const limit = options.for === undefined ? undefined : validate('--for', period, options.for);
   const command = trailing && foreground(trailing);
   const modules = await loadModules(options.importModule ?? []);
+  const expressions: string[] = [];
 
   if (profileTexts) {
     const profile: Profile = [];
-    for (const text of profileTexts) profile.push(...(await resolveProfile(text, modules)));
+    for (const text of profileTexts)
+      await traced(text, expressions, async () => profile.push(...(await resolveProfile(text, modules))));
     if (options.dryRun) return dryRun({ ...options, modules }, (root) => surveyProfile(root, profile));
-    return runSession({ ...options, modules, limit, daemon: true }, (root, run) => serve(root, run, profile));
+    const passive = !profile.some((trigger) => blueprintOf(trigger)?.parts?.length);
+    return runSession({ ...options, modules, expressions, limit, passive, daemon: true }, (root, run) =>
+      serve(root, run, profile),
+    );
   }
-  const given = (faultTexts as string[]).map((text) => resolveFault(text, modules));
+  const given: Fault[] = [];
+  for (const text of faultTexts as string[])
+    await traced(text, expressions, () => given.push(resolveFault(text, modules)));
   const faults = command ? [during(given.length > 1 ? all(...given) : (given[0] as Fault), command)] : given;
   if (options.dryRun) {
     return dryRun({ ...options, modules }, async (root) => {
@@ -105,8 +113,13 @@ async function inject(options: Options, trailing: string[] | undefined): Promise
       return surveys;
     });
   }
-  return runSession({ ...options, modules, limit, trailing }, async (root) => {
-    for (const fault of faults) await root.run(fault);
+  return runSession({ ...options, modules, expressions, limit, trailing }, async (root, run) => {
+    const waiting = [...faults];
+    root.defer(() => {
+      if (run.stoppedBy === 'time' && waiting[0])
+        root.record({ type: 'inconclusive', reason: `--for ran out before ${nameOf(waiting[0])} had begun` });
+    });
+    while (waiting.length > 0 && !root.signal.aborted) await root.run(waiting.shift() as Fault);
   });
 }
 

@@ -50,6 +50,7 @@ function signatures(prefix: string, functions: object): string[] {
       // The build numbers names that clash, and a parameter with a default is optional.
       const names = parameters
         .split(',')
+        .filter((part) => !part.includes('...extra'))
         .map((part) => part.trim().replace(/\d*( ?=.*)?$/, (_end, given) => (given ? '?' : '')));
       return `  ${prefix}.${name}(${names.join(', ')})`;
     });

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { InputError, messageOf } from '../core/errors.ts';
 import { takeOwnName } from '../host/self.ts';
+import { flushLog } from '../host/stderr.ts';
 import { VERSION } from '../package.ts';
 import { keepCompiled } from './compiled.ts';
 import { declareDemo } from './demo.ts';
@@ -54,6 +55,7 @@ export async function main(values: string[], afterOneShot: () => void): Promise<
     if (split >= 0 && !TAKE_A_COMMAND.includes(command.name()))
       throw new InputError(`gremlins ${command.name()} does not take a command after --`);
   });
+  for (const command of [program, ...program.commands]) refuseRepeats(command);
   try {
     await program.parseAsync(split < 0 ? values : values.slice(0, split), { from: 'user' });
     const { fault, profile, dryRun } = program.opts();
@@ -70,8 +72,23 @@ export async function main(values: string[], afterOneShot: () => void): Promise<
       process.exitCode = error instanceof InputError ? 2 : 1;
     }
   }
+  await flushLog();
   // A user's module may have left a timer or a socket open.
   process.stdout.write('', () => process.exit());
+}
+
+/** Commander would keep the last, and drop the others in silence. Those that add up have a parser or a list. */
+function refuseRepeats(command: Command): void {
+  for (const option of command.options.filter((each) => each.required && !each.variadic)) {
+    if (option.parseArg && !option.argChoices) continue;
+    let given = false;
+    command.on(`option:${option.name()}`, () => {
+      const earlier = given || command.parent?.getOptionValueSource(option.attributeName()) === 'cli';
+      const cure = /check$|reset/.test(option.name()) ? 'Join the commands with &&' : 'Give it once';
+      if (earlier) throw new InputError(`${option.long} was given twice. ${cure}`);
+      given = true;
+    });
+  }
 }
 
 /** No other command takes `-f` or `-p`, and declaring them all is a twentieth of a one-shot run. */

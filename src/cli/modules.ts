@@ -4,6 +4,7 @@ import type { Jiti } from 'jiti';
 import type { Fault } from '../core/context.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { nameExport } from '../core/fault.ts';
+import { remembering } from '../core/recall.ts';
 import { suggest } from '../core/suggest.ts';
 import { isTrigger } from '../core/trigger.ts';
 import * as api from '../index.ts';
@@ -61,9 +62,11 @@ export function exportedFaults(modules: readonly Module[]): Map<string, Fault> {
 
 export async function loadModule(specifier: string): Promise<Module> {
   const { name, source } = await locate(specifier);
-  let loaded: Record<string, unknown>;
+  let loaded: Record<string, unknown> = {};
   try {
-    loaded = await (source.startsWith(BUILT_IN) ? importProfile(name) : importFile(source));
+    await remembering(name, async () => {
+      loaded = await (source.startsWith(BUILT_IN) ? importProfile(name) : importFile(source));
+    });
   } catch (error) {
     throw new InputError(describeFailure(source, error));
   }

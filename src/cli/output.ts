@@ -1,8 +1,10 @@
 import { fstatSync } from 'node:fs';
 import { isatty } from 'node:tty';
+import { writeJson } from '../config/json.ts';
 import type { Logger } from '../core/context.ts';
 import type { Level, RunEvent } from '../core/events.ts';
-import { type LogLine, narrate, printable, textLine, writeLog } from '../run/log.ts';
+import { writeLog } from '../host/stderr.ts';
+import { type LogLine, narrate, printable, textLine } from '../run/log.ts';
 import { Countdown } from './countdown.ts';
 
 export type LogFormat = 'text' | 'json';
@@ -54,7 +56,7 @@ export function print(...lines: string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value)}\n`);
+  process.stdout.write(`${writeJson(value)}\n`);
 }
 
 /** Rows with their columns lined up. */

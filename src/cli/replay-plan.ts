@@ -1,105 +1,210 @@
 import { existsSync } from 'node:fs';
+import { askAgain } from '../cluster/conductor.ts';
+import { readRecord, recordedFault } from '../cluster/record.ts';
 import type { Fault } from '../core/context.ts';
+import { recall } from '../core/recall.ts';
+import type { Scope } from '../core/scope.ts';
+import { validate } from '../core/validate.ts';
 import { stateFolderPath } from '../healing/state-folder.ts';
 import { claimOf } from '../trace/claims.ts';
-import { builtinFrom, choose, present, riskOfCheck, risksOf, timingOf } from '../trace/rebuild.ts';
-import type { Recorded, Recording } from '../trace/recording.ts';
+import {
+  builtinFrom,
+  choose,
+  present,
+  riskOfCheck,
+  risksOf,
+  risksOfLoading,
+  timingOf,
+} from '../trace/rebuild.ts';
+import type { Recorded, Recording, Sealed } from '../trace/recording.ts';
 import type { Step } from '../trace/replay.ts';
 import type { Schedule, Timing } from '../trace/schedule.ts';
 import { sealChecker, unvouched } from '../trace/seal.ts';
+import type { OpenProxy } from '../triggers/proxy.ts';
+import { type Health, healthSchema } from '../verdict/health.ts';
+import type { HealthLimits } from '../verdict/monitor.ts';
+import { evaluateAgain } from './expressions.ts';
 import { exportedFaults, loadModule, loadModules, type Module } from './modules.ts';
+import type { LogFormat } from './output.ts';
+import type { ProxyOptions } from './proxy.ts';
 
 export interface PlanOptions {
   importModule?: string[];
   allowCommands?: boolean;
   /** Gives the verdict, so that the trace's own health check can be done without. */
   check?: string;
-  /** Lists what is not trusted, in place of refusing it. */
+  /** For a dry run: list untrusted commands, and do not throw. */
   dryRun?: boolean;
+  logFormat: LogFormat;
 }
 
 export interface ReplayPlan {
+  recording: Recording;
   schedule: Schedule<Step>;
   modules: Module[];
+  /** Those of the trace's expressions that were evaluated again. */
+  expressions?: string[];
+  proxies: { path: string; open(scope: Scope): Promise<unknown> }[];
   /** Empty, except in a dry run. */
   refused: (Timing & { recorded: Recorded; risks: string[] })[];
   /** The health check that failed the run, if it can be repeated. */
-  unhealthy?: Recording['unhealthy'] & { check: string | string[] };
+  health?: HealthLimits;
+  /** What of the run cannot be repeated. */
+  omissions: string[];
 }
+
+type Vouched = Sealed<'start' | 'unhealthy' | 'proxy'>;
 
 /**
  * Decides what a trace may do, and only then loads and builds it. Names what cannot be repeated. A trace
  * that this user made is replayed from the folder in which it was made, so resolve paths before this.
  */
-export async function planReplay(
-  recording: Recording,
-  options: PlanOptions,
-  warn: (message: string) => void,
-): Promise<ReplayPlan> {
-  const { header, file, faults, length } = recording;
+export async function planReplay(recording: Recording, options: PlanOptions): Promise<ReplayPlan> {
+  const { header, file, faults, length, unhealthy, proxies } = recording;
   const modules = await loadModules(options.importModule ?? []);
   const given = exportedFaults(modules);
   const isSealed = sealChecker();
   let own = false;
-  const isTrusted = (event: Recorded['start'] | NonNullable<Recording['unhealthy']>): boolean => {
+  const isTrusted = (event: Vouched): boolean => {
     const claim = claimOf(event, header);
     const sealed = Boolean(claim) && isSealed(claim, event.seal);
     own ||= sealed;
     return !claim || sealed || options.allowCommands === true;
   };
-  const isGiven = ({ start }: Recorded): boolean => !start.builtin && given.has(start.export ?? '');
-  const isAllowed = (fault: Recorded): boolean => isGiven(fault) || isTrusted(fault.start);
-  const { unhealthy } = recording;
-  const watched = unhealthy?.check !== undefined && isTrusted(unhealthy);
-  // Without the check that failed it, the replay of a failure would pass.
-  const needed = unhealthy?.check && !watched && options.check === undefined ? unhealthy.check : undefined;
+  const isGiven = ({ builtin, export: name = '' }: Recorded['start']): boolean => !builtin && given.has(name);
+  const isAllowed = ({ start }: Recorded): boolean => isGiven(start) || isTrusted(start);
+  const watched =
+    unhealthy && (unhealthy.check ?? unhealthy.recall) && isTrusted(unhealthy) ? unhealthy : undefined;
   const refuse = (chosen: Recorded[]): void => {
-    const risks = chosen.flatMap((fault) => (isAllowed(fault) ? [] : risksOf(fault, header.modules)));
-    if (needed) risks.push(`${riskOfCheck(needed)}, unless you give a --check of your own`);
+    const risks = chosen.flatMap((fault) => (isAllowed(fault) ? [] : risksOf(fault, header)));
+    for (const proxy of proxies) if (!isTrusted(proxy)) risks.push(...risksOfProxy(proxy, recording));
+    // Without the check that failed it, the replay of a failure would show nothing.
+    if (unhealthy?.check && !watched && options.check === undefined)
+      risks.push(`${riskOfCheck(unhealthy.check)}, unless you give a --check of your own`);
     if (risks.length > 0 && !options.dryRun) throw unvouched(file, risks);
+    if (own) enter(header.directory);
   };
 
   const loadable = present(header.modules);
-  let { chosen, lost } = choose(faults, (name) => given.has(name) || loadable.length > 0);
+  let { chosen, lost } = choose(
+    faults,
+    (start) => isGiven(start) || Boolean(start.recall) || loadable.length > 0,
+  );
   refuse(chosen);
-  if (own) enter(header.directory);
-
-  const wanted = chosen.filter((fault) => !fault.start.builtin && !isGiven(fault));
-  if (wanted.length > 0 && wanted.every(isAllowed)) {
+  const wanted = [...chosen.map(({ start }) => start), ...proxies, ...(watched ? [watched] : [])].filter(
+    (event) => event.recall !== undefined || (event.type === 'start' && !event.builtin && !isGiven(event)),
+  );
+  const mayLoad = wanted.length > 0 && wanted.every(isTrusted);
+  const expressions = mayLoad && wanted.some((event) => event.recall) ? header.expressions : undefined;
+  if (mayLoad) {
     for (const source of loadable) {
       if (modules.some((each) => each.source === source)) continue;
       const loaded = await loadModule(source);
       if (!modules.some(({ name }) => name === loaded.name)) modules.push(loaded);
     }
-    const found = exportedFaults(modules);
-    // A function that its module no longer exports gives way to faults that have not been looked at yet.
-    ({ chosen, lost } = choose(faults, (name) => found.has(name)));
-    refuse(chosen);
-    if (own) enter(header.directory);
+    await evaluateAgain(expressions ?? [], modules);
   }
-  for (const line of new Set(lost.map(describeLoss))) warn(line);
-  if (unhealthy && !watched && options.check === undefined) {
-    const cure = needed ? `--check, or --allow-commands to ${riskOfCheck(needed)}` : '--check';
-    warn(
-      `cannot repeat the health check ${unhealthy.probe}, which failed the run. For a verdict, add ${cure}`,
-    );
+  const exports = exportedFaults(modules);
+  const ownFault = (start: Recorded['start']): Fault | undefined =>
+    exports.get(start.export ?? '') ?? recall<Fault>('rule', start.recall);
+  if (mayLoad) {
+    // A function that its module no longer exports gives way to faults that have not been looked at yet.
+    ({ chosen, lost } = choose(faults, (start) => ownFault(start) !== undefined));
+    refuse(chosen);
   }
 
-  const exports = exportedFaults(modules);
-  const plan: ReplayPlan = { schedule: { steps: [], length }, modules, refused: [] };
-  if (watched) plan.unhealthy = unhealthy as ReplayPlan['unhealthy'];
+  const omissions = [...recording.gaps, ...new Set(lost.map(describeLoss))];
+  const plan: ReplayPlan = {
+    recording,
+    schedule: { steps: [], length },
+    modules,
+    expressions,
+    proxies: [],
+    refused: [],
+    omissions,
+  };
   for (const [id, recorded] of chosen.entries()) {
     const timed = { ...timingOf(recorded, id), recorded };
-    const { builtin, export: name = '' } = recorded.start;
-    const known = builtin !== undefined || exports.has(name);
-    if (!isAllowed(recorded) || !known)
-      plan.refused.push({ ...timed, risks: risksOf(recorded, header.modules) });
-    else {
-      const fault = builtin === undefined ? (exports.get(name) as Fault) : builtinFrom(recorded);
-      plan.schedule.steps.push({ ...timed, fault });
-    }
+    const fault =
+      isAllowed(recorded) && (recorded.start.builtin ? builtinFrom(recorded) : ownFault(recorded.start));
+    if (fault) plan.schedule.steps.push({ ...timed, fault, askAgain: askerOf(recorded, omissions) });
+    else plan.refused.push({ ...timed, risks: risksOf(recorded, header) });
   }
+  for (const proxy of proxies) {
+    const open = isTrusted(proxy) ? await openerOf(proxy, options.logFormat) : undefined;
+    if (open) plan.proxies.push({ path: proxy.path, open });
+    else omissions.push(`cannot repeat the proxy on ${proxy.listen}, nor the rules that it was started with`);
+  }
+  if (unhealthy) watch(plan, unhealthy, watched !== undefined, options.check !== undefined);
   return plan;
+}
+
+function watch(
+  plan: ReplayPlan,
+  unhealthy: Sealed<'unhealthy'>,
+  isTrusted: boolean,
+  isChecked: boolean,
+): void {
+  const { probe: name, check, limit, timeout, period, at } = unhealthy;
+  const health =
+    isTrusted &&
+    (check ? validate(plan.recording.file, healthSchema, check) : recall<Health>('health', unhealthy.recall));
+  if (!health) {
+    const cure = check ? `--check, or --allow-commands to ${riskOfCheck(check)}` : '--check';
+    if (!isChecked)
+      plan.omissions.push(
+        `cannot repeat the health check ${name}, which failed the run. For a verdict, add ${cure}`,
+      );
+    return;
+  }
+  plan.health = { health, name, limit, timeout, period };
+  const { steps, length } = plan.schedule;
+  // The wait for a recovery comes after the faults, and is not waited twice.
+  if (period === undefined) plan.schedule = { steps, length: Math.max(0, Math.min(length, at - limit)) };
+  else {
+    // The probe's failure is what ended the last faults. Its tries fall differently now, so they last longer.
+    const margin = 2 * period + Math.min(timeout, Math.max(limit, period));
+    const longer = (step: Step): Step =>
+      step.cut && step.end >= at ? { ...step, lasts: step.lasts + margin, end: step.end + margin } : step;
+    plan.schedule = { steps: steps.map(longer), length: length + margin };
+  }
+}
+
+function askerOf({ start }: Recorded, omissions: string[]): Step['askAgain'] {
+  const { name, builtin = '', parameters, recall: key } = start;
+  if (!Object(parameters).asked) return undefined;
+  const own = recall<never>('choice', key);
+  const omission = `cannot ask your function for the nodes of ${name} again, so it hits those that it hit then`;
+  if (own)
+    return async (scope) => ({
+      fault: recordedFault(name, await askAgain(scope, readRecord(builtin, parameters), own), undefined, key),
+    });
+  if (!omissions.includes(omission)) omissions.push(omission);
+  return undefined;
+}
+
+async function openerOf(
+  proxy: Sealed<'proxy'>,
+  logFormat: LogFormat,
+): Promise<((scope: Scope) => Promise<unknown>) | undefined> {
+  const { options, rules } = proxy;
+  if (options)
+    return (await import('./proxying.ts')).prepareCommandProxy(
+      { ...(options as ProxyOptions), logFormat },
+      rules,
+    );
+  const open = recall<OpenProxy>('proxy', proxy.recall);
+  return open && ((scope) => open(scope, rules));
+}
+
+function risksOfProxy(
+  { listen, options, rules, recall: key }: Sealed<'proxy'>,
+  { header }: Recording,
+): string[] {
+  return [
+    ...(key === undefined ? [] : risksOfLoading(header)),
+    `start a proxy on ${listen}${options ? `, with ${JSON.stringify(options)}` : ''}${rules ? `, and the rules ${JSON.stringify(rules)}` : ''}`,
+  ];
 }
 
 function describeLoss({ start, inside, heldAt }: Recorded): string {

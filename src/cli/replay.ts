@@ -4,7 +4,6 @@ import { type SessionOptions, withVerdictOptions } from './session.ts';
 
 export interface ReplayOptions extends SessionOptions {
   importModule?: string[];
-  reset?: string;
   allowCommands?: boolean;
   dryRun?: boolean;
 }
@@ -18,7 +17,6 @@ export function declareReplay(program: Command, trailing: string[] | undefined):
     .usage('TRACE [options] [-- COMMAND...]')
     .argument('<trace>')
     .addOption(moduleOption())
-    .option('--reset <command>', 'a shell command that first brings the system to its starting state')
     .option('--allow-commands', ALLOW_COMMANDS)
     .option('--dry-run', 'list every step, and change nothing');
   withVerdictOptions(command).action(async (file: string, options: ReplayOptions) => {

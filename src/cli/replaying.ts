@@ -1,30 +1,23 @@
 import { resolve } from 'node:path';
-import type { Context } from '../core/context.ts';
 import { formatDuration } from '../core/duration.ts';
-import { during } from '../core/during.ts';
 import { InputError } from '../core/errors.ts';
-import { makeFault } from '../core/fault.ts';
+import { redact } from '../core/redact.ts';
 import type { Scope } from '../core/scope.ts';
 import { type Survey, survey } from '../core/survey.ts';
-import { validate } from '../core/validate.ts';
-import { openStateFolder } from '../healing/state-folder.ts';
+import { showCommand } from '../host/processes/launch.ts';
 import { readHeader } from '../trace/read.ts';
 import { callOf } from '../trace/rebuild.ts';
 import { type Recording, readRecording } from '../trace/recording.ts';
-import { replay, type Step } from '../trace/replay.ts';
+import type { Step } from '../trace/replay.ts';
 import { checkOutput } from '../trace/save.ts';
-import { describeSchedule, type Schedule, type Timing } from '../trace/schedule.ts';
-import { Probe } from '../triggers/probe.ts';
-import { runReset, shellCommand } from '../verdict/commands.ts';
-import { healthSchema } from '../verdict/health.ts';
-import { awaitRecovery } from '../verdict/recovery.ts';
+import { describeSchedule, type Timing } from '../trace/schedule.ts';
 import { dryRun } from './dry-run.ts';
 import { foreground } from './foreground.ts';
 import { openLog } from './output.ts';
 import type { ReplayOptions } from './replay.ts';
 import { planReplay, type ReplayPlan } from './replay-plan.ts';
+import { runPlan } from './replay-run.ts';
 import { judgesOf, runSession } from './session.ts';
-import { statusFor, untilSignalled } from './signals.ts';
 
 export async function replayTrace(
   file: string,
@@ -33,24 +26,24 @@ export async function replayTrace(
 ): Promise<number> {
   const header = readHeader(file);
   if (header.kind === 'explore')
-    return (await import('../explore/traces.ts')).replayExploration(file, options);
-  for (const option of ['trace', 'junit'] as const)
-    if (options[option] !== undefined) checkOutput(`--${option}`, options[option], [file]);
+    return (await import('../explore/traces.ts')).replayExploration(file, { ...options, trailing });
+  if (options.trace !== undefined) checkOutput('--trace', options.trace, 'trace', [file]);
+  if (options.junit !== undefined) checkOutput('--junit', options.junit, 'junit', [file]);
 
   const log = openLog({ format: options.logFormat, timed: false });
   const recording = readRecording(file, log.warn);
   const judges = await judgesOf(options);
-  const reset =
-    options.reset === undefined
-      ? undefined
-      : await shellCommand('--reset', options.reset, options.checkTimeout);
   const trace = options.trace && resolve(options.trace);
   const here = process.cwd();
   const command = trailing && foreground(trailing);
-  const plan = await planReplay(recording, options, log.warn);
-  const session = { ...options, trace, judges, trailing, seed: String(header.seed), modules: plan.modules };
-  if (options.dryRun) return dryRun(session, (root) => listSteps(root, plan, reset !== undefined));
-  if (plan.schedule.steps.length === 0 && (command || (!judges.check && !plan.unhealthy)))
+  const plan = await planReplay(recording, options);
+  const { modules, expressions, omissions, schedule } = plan;
+  const session = { ...options, trace, judges, trailing, seed: String(header.seed), modules, expressions };
+  const isJudged = Boolean(judges.check ?? plan.health);
+  const isEmpty = schedule.steps.length + plan.proxies.length === 0 && (command !== undefined || !isJudged);
+  if (options.dryRun || isEmpty) for (const line of omissions) log.warn(line);
+  if (options.dryRun) return dryRun(session, (root) => listSteps(root, plan, judges.reset !== undefined));
+  if (isEmpty)
     throw new InputError(
       `${file} holds no fault that took hold and can be repeated, so there is nothing to replay`,
     );
@@ -58,84 +51,30 @@ export async function replayTrace(
     throw new InputError(
       `the command after -- would run in ${process.cwd()}, where the trace was made. Go there first`,
     );
+  // With nothing to judge the system and nothing to serve, the quiet at the end shows nothing.
+  if (!isJudged && plan.proxies.length === 0) schedule.length = 0;
 
-  const interruption =
-    reset && (await untilSignalled((signal) => runReset(reset, openStateFolder(), signal)));
-  if (interruption) return statusFor(interruption);
-  const replayOptions = reset ? ['--reset', reset.line] : [];
-  return runSession({ ...session, replayOptions }, (root) => {
-    root.log.info(`replaying ${describeSchedule(plan.schedule)}`);
-    if (command) return root.run(during(underCommand(recording, plan.schedule), command));
-    return replayWatched(root, recording, plan, judges.check !== undefined);
+  return runSession(session, (root) => {
+    root.log.info(`replaying ${describeSchedule(schedule)}`);
+    for (const reason of omissions) root.record({ type: 'inconclusive', reason });
+    nameUnrepeated(root, recording, options.check, trailing);
+    return runPlan(root, plan, command);
   });
 }
 
-/** Replays beside the health check that failed the recorded run, if there was one. */
-async function replayWatched(
-  root: Scope,
-  recording: Recording,
-  plan: ReplayPlan,
-  checked: boolean,
-): Promise<void> {
-  const { schedule, unhealthy } = plan;
-  if (!unhealthy) return follow(root, recording, checked ? schedule : { ...schedule, length: 0 });
-  const { probe: name, check, limit, timeout, period } = unhealthy;
-  if (period === undefined) {
-    const health = validate(recording.file, healthSchema, check);
-    await follow(root, recording, { ...schedule, length: 0 });
-    return awaitRecovery(root, { health, name, limit, timeout });
-  }
-  // The probe's failure is what ended the last faults. Its tries fall differently now, so they last longer.
-  const margin = 2 * period + timeout;
-  const steps = schedule.steps.map((step) =>
-    step.cut && step.end >= unhealthy.at
-      ? { ...step, lasts: step.lasts + margin, end: step.end + margin }
-      : step,
-  );
-  root.enter('probe', Probe(period, check, { name, timeout, failAfter: limit })).catch((error: unknown) => {
-    if (!root.signal.aborted) root.runtime.fail(error);
-  });
-  await follow(root, recording, { steps, length: schedule.length + margin });
-}
-
-/** The faults as a fault, which has taken hold once those that began together have. The command ends them. */
-function underCommand(recording: Recording, { steps }: Schedule<Step>): (ctx?: Context) => unknown {
-  const firstHold = steps.reduce(
-    (first, { recorded, at }) => Math.min(first, recorded.heldAt ?? at),
-    Infinity,
-  );
-  const lastStart = (steps.at(-1) as Step).at;
-  const held = steps.map((step) => (step.end >= lastStart ? { ...step, cut: false } : step));
-  const waiting = new Set(held.filter(({ at }) => at <= firstHold));
-  const lasting = held.every(({ recorded }) => recorded.permanent);
-  return makeFault({
-    name: 'replay',
-    body: ({ scope }: Context) =>
-      follow(scope, recording, { steps: held, length: 0 }, (step) => {
-        if (waiting.delete(step) && waiting.size === 0) scope.tookHold(lasting);
-      }),
-  });
-}
-
-async function follow(
-  scope: Scope,
-  { status }: Recording,
-  schedule: Schedule<Step>,
-  onHold?: (step: Step) => void,
-): Promise<void> {
-  // A fault that failed in a run that passed has only done so again.
-  const missed = (await replay(scope, schedule, onHold)).filter(
-    ({ recorded }) => recorded.outcome !== 'failed' || status !== 0,
-  );
-  const [first] = missed;
-  if (!first) return;
-  const { place, start, outcome } = first.recorded;
-  const others = missed.length > 1 ? `, and ${missed.length - 1} more went wrong` : '';
-  throw new Error(
-    outcome === 'failed'
-      ? `${start.name} failed again, as at ${place}${others}`
-      : `the replay could not follow its trace: ${start.name} at ${place} did not run${others}`,
-  );
+/** Says which of the recorded check and command are not run. With nothing in their place, a failure cannot show again. */
+function nameUnrepeated(root: Scope, recording: Recording, check?: string, trailing?: string[]): void {
+  const say = (what: string, hadFailed: boolean, cure: string): void => {
+    const reason = `this replay does not run the recorded ${what}`;
+    if (hadFailed && check === undefined && !trailing)
+      root.record({ type: 'inconclusive', reason: `${reason}. For a verdict, add ${cure}` });
+    else root.log.warn(reason);
+  };
+  const { check: recorded, command, status } = recording;
+  if (recorded && recorded.command !== check)
+    say(`check, ${redact(recorded.command)}`, recorded.verdict !== 'passed', '--check');
+  if (command && command.join() !== trailing?.join())
+    say(`command, ${showCommand(command)}`, status !== 0, 'it after --');
 }
 
 async function listSteps(root: Scope, { schedule, refused }: ReplayPlan, resets: boolean): Promise<Survey[]> {

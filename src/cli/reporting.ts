@@ -2,15 +2,15 @@ import { InputError } from '../core/errors.ts';
 import { readHeader } from '../trace/read.ts';
 import { checkOutput, saveFile } from '../trace/save.ts';
 import { summarize } from '../trace/summarize.ts';
-import { counted, describeGroup, describeProbe, describeRun, verdictOf } from '../trace/wording.ts';
+import { counted, describeGroup, describeProbe, describeRun, headlineOf } from '../trace/wording.ts';
 import { openLog, print, table } from './output.ts';
 
 export async function reportTraces(files: string[], options: { out?: string }): Promise<number> {
   const { out } = options;
   const explored = files.filter((file) => readHeader(file).kind === 'explore');
-  if (out !== undefined) checkOutput('--out', out, files);
-  if (out?.endsWith('.jsonl'))
+  if (out?.endsWith('.jsonl') && !files.includes(out))
     throw new InputError(`--out ${out}: expected the name of a page, such as report.html`);
+  if (out !== undefined) checkOutput('--out', out, 'page', files);
   if (explored[0] !== undefined) {
     if (files.length > 1)
       throw new InputError(
@@ -27,7 +27,7 @@ export async function reportTraces(files: string[], options: { out?: string }): 
     return 0;
   }
   const { runs, groups, probes } = summarize(files, warn);
-  const { title, reasons } = verdictOf(runs);
+  const { title, reasons } = headlineOf(runs);
   print(
     title,
     ...reasons.map((reason) => `  ${reason}`),

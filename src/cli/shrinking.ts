@@ -3,9 +3,10 @@ import { systemClock } from '../core/clock.ts';
 import { period } from '../core/duration.ts';
 import { UndoError } from '../core/errors.ts';
 import { validate, wholeNumber } from '../core/validate.ts';
-import { showCommand } from '../host/processes/launch.ts';
-import { checkOutput, saveFile } from '../trace/save.ts';
+import { type Judged, replayCommand } from '../trace/replay-command.ts';
+import { checkOutput, saveTrace } from '../trace/save.ts';
 import { type Shrinking, type Shrunk, shrink } from '../trace/shrink.ts';
+import { INCONCLUSIVE } from '../verdict/verdict.ts';
 import { openLog, print, printJson } from './output.ts';
 import type { ShrinkOptions } from './shrink.ts';
 import { onSignals, statusFor } from './signals.ts';
@@ -14,12 +15,12 @@ export interface ShrinkTask<Value>
   extends Pick<Shrinking<Value>, 'whole' | 'empty' | 'passes' | 'key' | 'describe'> {
   /** Must end soon, with all healed, when the signal aborts. */
   trial(value: Value, signal: AbortSignal): ReturnType<Shrinking<Value>['trial']>;
-  /** The text of the output file. `best` has failed a trial. */
-  render(result: Shrunk<Value>): string;
+  /** The lines of the output file. `best` has failed a trial. */
+  render(result: Shrunk<Value>): object[];
   /** Lines that show the result. */
   list?(value: Value): string[];
   /** What `gremlins replay FILE` needs besides. */
-  replayOptions?: string[];
+  replayOptions?: Judged;
 }
 
 /** Runs a search as a command: with its limits, signals, progress, output file and summary. Returns the exit status. */
@@ -35,7 +36,7 @@ export async function runShrink<Value>(
   };
   const time = options.for === undefined ? undefined : validate('--for', period, options.for);
   const out = outputOf(file, options);
-  checkOutput('--out', out, [file]);
+  checkOutput('--out', out, 'trace', [file]);
 
   const log = openLog({ format: options.logFormat });
   const stop = new AbortController();
@@ -59,7 +60,7 @@ export async function runShrink<Value>(
     trial: (value) => task.trial(value, signal),
     progress: log.info,
     keep(best) {
-      saveFile(out, task.render(best));
+      saveTrace(out, task.render(best));
       saved = true;
     },
   })
@@ -76,7 +77,7 @@ export async function runShrink<Value>(
     });
 
   if (unhealed) return 3;
-  const status = received ? statusFor(received) : result ? 0 : 1;
+  const status = received ? statusFor(received) : result ? 0 : INCONCLUSIVE;
   if (!result) {
     log.error('stopped before the whole trace had been seen to fail, so nothing was written');
     return status;
@@ -85,7 +86,7 @@ export async function runShrink<Value>(
   const stoppedBy =
     received ?? (result.cutShort && (result.cutShort === 'budget' ? '--max-trials' : '--for'));
   const [from, to] = [task.describe(task.whole), task.describe(best)];
-  const replay = showCommand(['gremlins', 'replay', out, ...(task.replayOptions ?? [])]);
+  const replay = replayCommand(out, task.replayOptions);
   if (options.logFormat === 'json') printJson({ from, to, trials, failed, of, stoppedBy, out, replay });
   else
     print(

@@ -1,12 +1,12 @@
 import { describeMeasures } from '../run/log.ts';
 import type { Tally } from '../run/tally.ts';
 import type { Verdict } from '../verdict/events.ts';
+import { describeJudgement, type Judgement, verdictOf } from '../verdict/verdict.ts';
 import { type LogFormat, print, printJson, table } from './output.ts';
 
-export interface Result {
+export interface Result extends Judgement {
   seed: number;
   trace: string;
-  status: number;
   check?: Verdict;
   /** The command that replays a failed run. */
   replay?: string;
@@ -14,7 +14,7 @@ export interface Result {
 
 export function printSummary({ total, faults }: Tally, result: Result, format: LogFormat): void {
   if (format === 'json') {
-    printJson({ ...total, faults: Object.fromEntries(faults), ...result });
+    printJson({ ...total, faults: Object.fromEntries(faults), ...result, verdict: verdictOf(result.status) });
     return;
   }
   const rows = [...faults].map(([name, count]) => [
@@ -28,6 +28,7 @@ export function printSummary({ total, faults }: Tally, result: Result, format: L
     `faults: ${total.run} run, ${total.skipped} skipped, ${total.failed} failed`,
     ...table(rows, '  '),
     ...(result.check ? [`check: ${result.check}`] : []),
+    describeJudgement(result),
     `seed: ${result.seed}`,
     `trace: ${result.trace}`,
     ...(result.replay ? [`replay: ${result.replay}`] : []),

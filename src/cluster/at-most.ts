@@ -3,7 +3,7 @@ import type { Context, Fault } from '../core/context.ts';
 import type { BuiltinFault } from '../core/define.ts';
 import { type Duration, duration, formatDuration, period } from '../core/duration.ts';
 import { faultSchema, makeFault } from '../core/fault.ts';
-import { oneOrMore, options as optionsOf, validate, wholeNumber } from '../core/validate.ts';
+import { oneOrMore, options as optionsOf, refuseExtra, validate, wholeNumber } from '../core/validate.ts';
 import { fileSchema, urlSchema } from './nodes.ts';
 
 export interface AtMostOptions {
@@ -22,7 +22,8 @@ export interface AtMostOptions {
 }
 
 /** Runs the fault while holding one of `n` slots in etcd, and skips it when there is none to be had. */
-export function atMost(n: number, fault: Fault, options: AtMostOptions): BuiltinFault {
+export function atMost(n: number, fault: Fault, options: AtMostOptions, ...extra: never[]): BuiltinFault {
+  refuseExtra('metafaults.atMost', extra);
   const where = 'metafaults.atMost';
   const count = z.object({ n: wholeNumber('a number of slots', 1, 1000), fault: faultSchema });
   const file = fileSchema.optional();

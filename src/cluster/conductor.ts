@@ -4,9 +4,10 @@ import type { BuiltinFault } from '../core/define.ts';
 import { type Duration, duration as durationSchema } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import { blueprintOf, makeFault, nameOf } from '../core/fault.ts';
+import { remember } from '../core/recall.ts';
 import type { Scope } from '../core/scope.ts';
 import { callUserCode } from '../core/user-code.ts';
-import { options as optionsOf, validate } from '../core/validate.ts';
+import { options as optionsOf, refuseExtra, validate } from '../core/validate.ts';
 import { checkChoice, choose, type NodeChoice } from './choice.ts';
 import { type Access, accessShape, type NodeAddress, nodesSchema } from './nodes.ts';
 import {
@@ -46,7 +47,12 @@ export interface Cluster {
 }
 
 /** Faults that act on other hosts, through their web triggers. */
-export function cluster(nodes: Record<string, NodeAddress>, options: ClusterOptions = {}): Cluster {
+export function cluster(
+  nodes: Record<string, NodeAddress>,
+  options: ClusterOptions = {},
+  ...extra: never[]
+): Cluster {
+  refuseExtra('cluster', extra);
   const schema = optionsOf({ ...accessShape, token: z.unknown().optional() });
   const { token: given, ...rest } = validate('cluster', schema, options);
   if (given !== undefined && rest.tokenFile)
@@ -61,45 +67,54 @@ export function cluster(nodes: Record<string, NodeAddress>, options: ClusterOpti
   return {
     nodes: Object.freeze([...names]),
 
-    on(choice, fault) {
+    on(choice, fault, ...more: never[]) {
+      refuseExtra('cluster.on', more);
       checkChoice('cluster.on', names, choice);
       validate('cluster.on', faultNameSchema, fault);
-      const record = (scope: Scope, on: string[]): RunRecord => {
-        return { ...access, on, fault, seed: scope.random.integer(0, 2 ** 32 - 1) };
+      const decide = async (scope: Scope): Promise<RunRecord> => {
+        const on = await choose(scope, 'cluster.on', names, choice);
+        return { ...access, on, fault, seed: scope.random.integer(0, 2 ** 32 - 1), asked: askedOf(choice) };
       };
-      const decide = async (scope: Scope) => record(scope, await choose(scope, 'cluster.on', names, choice));
-      const unasked = typeof choice === 'function' && `run ${fault} on the nodes that your function returns`;
-      return conducted(fault.replaceAll('/', '_'), token, decide, unasked);
+      const what = `run ${fault} on the nodes that your function returns`;
+      return conducted(fault.replaceAll('/', '_'), token, decide, { own: choice, what });
     },
 
-    isolate(choice, duration) {
+    isolate(choice, duration, ...more: never[]) {
       const where = 'cluster.isolate';
+      refuseExtra(where, more);
       checkChoice(where, names, choice);
       const seconds = validate(where, durationSchema, duration);
-      const cut = (apart: readonly string[]) => toPartition(where, names, shapes.isolate(names, apart));
       if (choice === 'all' || Array.isArray(choice) || names.length < 2)
-        cut(Array.isArray(choice) ? choice : names);
+        toPartition(where, names, shapes.isolate(names, Array.isArray(choice) ? choice : names));
       const decide = async (scope: Scope): Promise<PartitionRecord> => {
-        return { ...access, drops: cut(await choose(scope, where, names, choice)), duration: seconds };
+        return {
+          ...access,
+          drops: await isolating(scope, names, choice),
+          duration: seconds,
+          asked: askedOf(choice),
+        };
       };
-      const unasked = typeof choice === 'function' && 'isolate the nodes that your function returns';
-      return conducted('isolate', token, decide, unasked);
+      return conducted('isolate', token, decide, {
+        own: choice,
+        what: 'isolate the nodes that your function returns',
+      });
     },
 
-    partition(shape, duration) {
+    partition(shape, duration, ...more: never[]) {
       const where = 'cluster.partition';
+      refuseExtra(where, more);
       const seconds = validate(where, durationSchema, duration);
-      const own = typeof shape === 'function' && !Object.values<unknown>(shapes).includes(shape);
+      const own = typeof shape === 'function' && !Object.values<unknown>(shapes).includes(shape) && shape;
       if (!own) toPartition(where, names, typeof shape === 'function' ? shape(names) : shape);
       const decide = async (scope: Scope): Promise<PartitionRecord> => {
         const order = scope.random.shuffle(names);
-        const drawn =
-          typeof shape === 'function'
-            ? await scope.enter('shape', (inner) => callUserCode(inner, () => shape(order)))
-            : shape;
-        return { ...access, drops: toPartition(where, names, drawn), duration: seconds };
+        const drops = await shaping(scope, names, shape, order);
+        return { ...access, drops, duration: seconds, asked: own ? { order } : undefined };
       };
-      return conducted('partition', token, decide, own && 'partition the nodes as your function says');
+      return conducted('partition', token, decide, {
+        own,
+        what: 'partition the nodes as your function says',
+      });
     },
   };
 }
@@ -110,16 +125,52 @@ export async function loadCluster(file: string): Promise<Cluster> {
   return cluster(nodes, options);
 }
 
+/** For a replay: the record with what the function that chose its nodes says now. */
+export async function askAgain(
+  scope: Scope,
+  record: RunRecord | PartitionRecord,
+  own: NodeChoice & Shape,
+): Promise<RunRecord | PartitionRecord> {
+  const names = Object.keys(record.nodes);
+  if ('on' in record) return { ...record, on: await choose(scope, 'cluster.on', names, own) };
+  const order = record.asked?.order;
+  return {
+    ...record,
+    drops: await (order ? shaping(scope, names, own, order) : isolating(scope, names, own)),
+  };
+}
+
+function askedOf(choice: NodeChoice): object | undefined {
+  return typeof choice === 'function' ? {} : undefined;
+}
+
+async function isolating(scope: Scope, names: string[], choice: NodeChoice): Promise<shapes.Partition> {
+  const where = 'cluster.isolate';
+  return toPartition(where, names, shapes.isolate(names, await choose(scope, where, names, choice)));
+}
+
+async function shaping(
+  scope: Scope,
+  names: string[],
+  shape: Shape,
+  order: string[],
+): Promise<shapes.Partition> {
+  const call = (inner: Scope): unknown =>
+    typeof shape === 'function' ? callUserCode(inner, () => shape([...order])) : shape;
+  return toPartition('cluster.partition', names, await scope.enter('shape', call));
+}
+
 /**
- * Makes its choices, and then runs the recorded form, which is all that a replay needs. `unasked` is what a
- * dry run says where deciding would call the user's own function.
+ * Makes its choices, and then runs the recorded form, which is what a replay starts from. Where deciding calls
+ * the user's `own` function, a dry run says `what` it would do.
  */
 function conducted(
   name: string,
   token: string | undefined,
   decide: (scope: Scope) => Promise<RunRecord | PartitionRecord>,
-  unasked: string | false,
+  { own, what }: { own: unknown; what: string },
 ): BuiltinFault {
+  const recall = typeof own === 'function' ? remember(`choice ${own.name || 'function'}`, own) : undefined;
   const fault: Fault = makeFault({
     name,
     async body({ scope }: Context) {
@@ -129,10 +180,10 @@ function conducted(
         type: 'decision',
         choice: 'on' in record ? record.on.join(', ') : inWords(record.drops),
       });
-      await scope.run(recordedFault(nameOf(fault), record, token));
+      await scope.run(recordedFault(nameOf(fault), record, token, recall));
     },
     async plan(scope) {
-      if (unasked) return [`${unasked} (not called)`];
+      if (typeof own === 'function') return [`${what} (not called)`];
       return (await blueprintOf(recordedFault(name, await decide(scope), token))?.plan?.(scope)) ?? [];
     },
   });

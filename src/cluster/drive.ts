@@ -130,13 +130,13 @@ async function everyNode<Item>(items: Item[], ask: (item: Item) => Promise<void>
 /** A node's effects become the conductor's own events. The rest is wrapped, or a replay would run it here. */
 function mirror(scope: Scope, part: Part, event: RunEvent): void {
   const { name: node } = part.node;
-  if (event.type !== 'applied' && event.type !== 'reverted') {
+  if (event.type !== 'applied' && event.type !== 'reverted' && event.type !== 'lapsed') {
     scope.record({ type: 'node', node, event });
     return;
   }
   const { at: _at, path: _path, ...body } = event;
   const own = { node, id: `${node}:${body.id}`, summary: `${node}: ${part.summary ?? body.summary}` };
-  if (body.type === 'reverted') scope.record({ ...body, ...own });
+  if (body.type !== 'applied') scope.record({ ...body, ...own });
   else {
     const hits = part.summary
       ? [{ label: node }]

@@ -1,4 +1,5 @@
 import { PassThrough, type Readable } from 'node:stream';
+import { writeJson } from '../config/json.ts';
 import type { RunEvent } from '../core/events.ts';
 import { API_LIMITS } from './protocol.ts';
 
@@ -33,5 +34,5 @@ export class EventFeed {
 }
 
 function lineOf(event: RunEvent): string {
-  return `${JSON.stringify(event)}\n`;
+  return `${writeJson(event)}\n`;
 }

@@ -10,14 +10,19 @@ import type { Partition } from './shapes.ts';
 
 // A cluster fault with every choice made. This is what the trace holds, and what a replay starts from.
 
-export interface RunRecord extends Access {
+interface Decided extends Access {
+  /** Set where a user's function chose. `order` is what a function that makes a shape was given. */
+  asked?: { order?: string[] };
+}
+
+export interface RunRecord extends Decided {
   on: string[];
   fault: string;
   /** Decides the random choices that the fault makes on each node. */
   seed: number;
 }
 
-export interface PartitionRecord extends Access {
+export interface PartitionRecord extends Decided {
   drops: Partition;
   duration: number;
 }
@@ -37,11 +42,6 @@ export function isClusterRecord(builtin: string): boolean {
   return builtin === 'cluster.run' || builtin === 'cluster.partition';
 }
 
-/** Rebuilds a fault from its `start` event. It contacts nobody until it is run or planned. */
-export function clusterFaultFrom(builtin: string, parameters: unknown, name = builtin.slice(8)): Fault {
-  return recordedFault(name, readRecord(builtin, parameters));
-}
-
 /** What somebody must vouch for before a record from a trace is run, or even planned. */
 export function clusterRisks(builtin: string, parameters: unknown): string[] {
   const { nodes, tokenFile } = readRecord(builtin, parameters);
@@ -49,10 +49,15 @@ export function clusterRisks(builtin: string, parameters: unknown): string[] {
   return Object.entries(nodes).map(([name, { url }]) => `send ${secret} to ${url} (${name})`);
 }
 
-export function recordedFault(name: string, record: RunRecord | PartitionRecord, token?: string): Fault {
+export function recordedFault(
+  name: string,
+  record: RunRecord | PartitionRecord,
+  token?: string,
+  recall?: string,
+): Fault {
   return makeFault({
     name,
-    builtin: { name: 'fault' in record ? 'cluster.run' : 'cluster.partition', parameters: record },
+    builtin: { name: 'fault' in record ? 'cluster.run' : 'cluster.partition', parameters: record, recall },
     body: async (ctx: Context) => (await import('./drive.ts')).drive(ctx.scope, record, token),
     plan: async (scope) => (await import('./drive.ts')).describe(scope, record, token),
   });
@@ -73,8 +78,35 @@ export function checkDrops(where: string, names: readonly string[], drops: Parti
     throw new InputError(`${where}: that partition leaves every node able to reach every other`);
 }
 
-function readRecord(builtin: string, parameters: unknown): RunRecord | PartitionRecord {
-  const access = { nodes: nodesSchema, ...accessShape };
+/** The nodes, or the links between two, that a recorded fault acts on. `only` gives the record for some of them. */
+export function extentOf(record: RunRecord | PartitionRecord): {
+  parts: string[];
+  only(parts: string[]): object;
+} {
+  if ('on' in record) return { parts: record.on, only: (on) => ({ ...record, on }) };
+  const link = (one: string, other: string): string => [one, other].sort().join(' ');
+  // Those that are cut off from most come first, so that halving the list frees whole nodes.
+  const cuts = Object.entries(record.drops).sort((a, b) => b[1].length - a[1].length);
+  const only = (links: string[]): object => {
+    const drops = Object.entries(record.drops).map(([to, senders]) => [
+      to,
+      senders.filter((from) => links.includes(link(to, from))),
+    ]);
+    return { ...record, drops: Object.fromEntries(drops) };
+  };
+  return {
+    parts: [...new Set(cuts.flatMap(([to, senders]) => senders.map((from) => link(to, from))))],
+    only,
+  };
+}
+
+/** Reads the parameters of a `start` event. */
+export function readRecord(builtin: string, parameters: unknown): RunRecord | PartitionRecord {
+  const access = {
+    nodes: nodesSchema,
+    ...accessShape,
+    asked: options({ order: z.array(z.string()).optional() }).optional(),
+  };
   if (builtin === 'cluster.partition') {
     const record = validate(builtin, options({ ...access, drops: dropsSchema, duration }), parameters);
     checkDrops(builtin, Object.keys(record.nodes), record.drops);

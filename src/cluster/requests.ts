@@ -94,10 +94,11 @@ export class Requests {
     const { name, fault, parameters, caller, spare, seed, idempotency } = order;
     const path = `${this.#scope.path}/request#${++this.#started}`;
     this.#running.set(path, { run, fault });
+    const stream = seed === undefined ? undefined : { seed, path: '' };
     const onHold = (lasting: boolean): void => run.add({ type: 'held', lasting });
     const body = async (scope: Scope): Promise<void> => {
       scope.log.info(`${caller} asked for ${name}`);
-      await scope.run(fault, { seed }).catch((error: unknown) => {
+      await scope.run(fault, { stream }).catch((error: unknown) => {
         if (isAbort(error)) scope.log.info(`${name} was ended early: ${whyEnded(run)}`);
         else if (!isTraced(error)) scope.record(missedBy(error));
         throw error;

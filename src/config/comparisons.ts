@@ -2,21 +2,24 @@ import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { parsed } from '../core/validate.ts';
 
+/** A whole number that a double cannot hold is a bigint. */
+export type Exact = number | bigint;
+
 /** What a value must be like. Every key that is given must hold. */
 export interface Comparison {
   equals?: unknown;
   in?: readonly unknown[];
   contains?: unknown;
-  above?: number;
-  below?: number;
-  atLeast?: number;
-  atMost?: number;
+  above?: Exact;
+  below?: Exact;
+  atLeast?: Exact;
+  atMost?: Exact;
   exists?: boolean;
 }
 
 /** Also takes a number in quotes. */
-export const anyNumber = parsed<number | string, number>('a number', (value) =>
-  Number.isFinite(numberOf(value)) ? numberOf(value) : undefined,
+export const anyNumber = parsed<Exact | string, Exact>('a number', (value) =>
+  Number.isFinite(numberOf(value)) ? exactly(value) : undefined,
 ).meta({ type: ['number', 'string'] });
 
 export const boundsShape = {
@@ -46,10 +49,10 @@ export function compare(comparison: Comparison): (value: unknown) => boolean {
         : typeof value === 'string' && value.includes(String(contains)),
     );
   }
-  if (above !== undefined) tests.push((value) => numberOf(value) > above);
-  if (below !== undefined) tests.push((value) => numberOf(value) < below);
-  if (atLeast !== undefined) tests.push((value) => numberOf(value) >= atLeast);
-  if (atMost !== undefined) tests.push((value) => numberOf(value) <= atMost);
+  if (above !== undefined) tests.push((value) => exactly(value) > above);
+  if (below !== undefined) tests.push((value) => exactly(value) < below);
+  if (atLeast !== undefined) tests.push((value) => exactly(value) >= atLeast);
+  if (atMost !== undefined) tests.push((value) => exactly(value) <= atMost);
   if (exists !== undefined) tests.push((value) => (value !== undefined) === exists);
   const [only] = tests;
   return only && tests.length === 1 ? only : (value) => tests.every((test) => test(value));
@@ -60,6 +63,13 @@ function same(value: unknown, wanted: unknown): boolean {
   if (value === wanted) return true;
   if (typeof value === 'object' || typeof wanted === 'object') return isDeepStrictEqual(value, wanted);
   return value !== undefined && typeof value !== typeof wanted && String(value) === String(wanted);
+}
+
+function exactly(value: unknown): Exact {
+  const number = numberOf(value);
+  const isRounded =
+    typeof value !== 'number' && Math.abs(number) >= 2 ** 53 && /^\s*-?\d{1,40}\s*$/.test(`${value}`);
+  return isRounded ? BigInt(value as string) : number;
 }
 
 /** NaN, which fails every comparison, for what is no number. */

@@ -14,13 +14,16 @@ import {
 import type * as z from 'zod';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import { explain } from '../core/validate.ts';
+import { toData } from './yaml-data.ts';
 
-export const CONFIG_LIMITS = { bytes: 4 * 2 ** 20, depth: 64 };
+export const CONFIG_LIMITS = { bytes: 4 * 2 ** 20, depth: 64, keys: 50_000 };
 
 export type KeyPath = readonly PropertyKey[];
 
 /** A YAML or JSON file that has been read, and that remembers where each of its keys stood. */
 export interface Source {
+  name: string;
+  text: string;
   /** As written, before any schema. */
   data: unknown;
   /** `FILE:LINE` of a key, or of the nearest one above it that exists. */
@@ -33,16 +36,23 @@ export function readConfig<Schema extends z.ZodType>(file: string, schema: Schem
   return readSource(file).parse(schema);
 }
 
-export function readSource(file: string): Source {
-  return parseSource(readText(file), file);
+/** `text` stands in for the file's own, as the one that a trace recorded does. */
+export function readSource(file: string, text = readText(file), colonKeys?: RegExp): Source {
+  return parseSource(text, file, colonKeys);
 }
 
-export function parseSource(text: string, name: string): Source {
+export function parseSource(text: string, name: string, colonKeys?: RegExp): Source {
   if (text.length > CONFIG_LIMITS.bytes) throw tooLarge(name);
-  refuseDeepNesting(text, name);
+  refuseExcess(text, name);
   const lineCounter = new LineCounter();
   const at = (offset = 0): string => `${name}:${Math.max(1, lineCounter.linePos(offset).line)}`;
-  const all = parseAllDocuments(text, { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' });
+  const all = parseAllDocuments(text, {
+    lineCounter,
+    intAsBigInt: true,
+    uniqueKeys: false,
+    prettyErrors: false,
+    logLevel: 'error',
+  });
   const [mistake] = [...all].flatMap(({ errors }) => errors);
   if (mistake) {
     const hint = text.includes('\u00a0') ? '. The file has non-breaking spaces: make them plain ones' : '';
@@ -55,16 +65,13 @@ export function parseSource(text: string, name: string): Source {
   if (second)
     throw new InputError(`${at(second.range[0])}: expected one YAML document, but a second begins here`);
 
-  let data: unknown;
-  try {
-    data = document.toJS();
-    // An alias inside its own anchor makes data with no end.
-    JSON.stringify(data);
-  } catch (error) {
-    throw new InputError(`${name}: its aliases cannot be resolved: ${messageOf(error).split('\n')[0]}`);
-  }
+  const refuse = (offset: number | undefined, problem: string): Error =>
+    new InputError(`${at(offset)}: ${problem}`);
+  const data = toData(document.contents, { refuse, colonKeys });
   const placeOf = (path: KeyPath): string => at(offsetOf(document, path));
   return {
+    name,
+    text,
     data,
     placeOf,
     parse(schema) {
@@ -104,8 +111,12 @@ function tooLarge(name: string): InputError {
   return new InputError(`${name} is larger than the limit of ${CONFIG_LIMITS.bytes / 2 ** 20} MiB`);
 }
 
-/** The library builds a document by recursion, so depth is measured first, on its flat parser. */
-function refuseDeepNesting(text: string, name: string): void {
+/** The library builds a document by recursion, so its size is measured first, on its lexer and its flat parser. */
+function refuseExcess(text: string, name: string): void {
+  let keys = 0;
+  for (const token of text.length > 2 * CONFIG_LIMITS.keys ? new Lexer().lex(text) : [])
+    if (token === ':' && ++keys > CONFIG_LIMITS.keys)
+      throw new InputError(`${name} has more keys than the limit of ${CONFIG_LIMITS.keys}`);
   const parser = new Parser();
   for (const token of new Lexer().lex(text)) {
     Array.from(parser.next(token));

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { Condition, Context } from './context.ts';
 import { InputError } from './errors.ts';
-import { parsed, validate } from './validate.ts';
+import { parsed, refuseExtra, validate } from './validate.ts';
 
 export const conditionSchema = parsed('a condition: a function that returns true or false', (value) =>
   typeof value === 'function' ? value : undefined,
@@ -17,7 +17,8 @@ export function or<C extends Context>(...conditions: Condition<C>[]): Condition<
   return (ctx) => conditions.some((condition) => holds(condition, ctx));
 }
 
-export function not<C extends Context>(condition: Condition<C>): Condition<C> {
+export function not<C extends Context>(condition: Condition<C>, ...extra: never[]): Condition<C> {
+  refuseExtra('not', extra);
   validate('not', conditionSchema, condition);
   return (ctx) => !holds(condition, ctx);
 }

@@ -1,7 +1,7 @@
 import type { Clock } from './clock.ts';
 import type { Duration } from './duration.ts';
 import type { Journal } from './effect.ts';
-import type { EventBody, Level, RunEvent } from './events.ts';
+import type { EventBody, Level, RunEvent, Stream } from './events.ts';
 import type { Random } from './random.ts';
 import type { Scope } from './scope.ts';
 
@@ -33,7 +33,9 @@ export interface RunOptions {
   /** Replaces the derived path, and so the random stream. */
   path?: string;
   /** Replaces the run's seed inside the fault, whose streams then no longer depend on where it runs. */
-  seed?: number;
+  stream?: Stream;
+  /** For a replay: what was drawn, by the path of each invocation and then by name. */
+  drawn?: ReadonlyMap<string, ReadonlyMap<string, unknown>>;
   /** A time on the clock by which every effect inside has ended, even if gremlins hangs. */
   deadline?: number;
   /** Ends the fault, as its parent's signal does. */
@@ -63,6 +65,10 @@ export interface Runtime {
   readonly journal: Journal;
   /** The faults that loaded modules export, by `module.name`. */
   readonly exports: ReadonlyMap<string, Fault>;
+  /** Aborts when the run fails, or is stopped before its time, as by a signal. */
+  readonly interruption: AbortSignal;
+  /** What made it fail, if anything has. */
+  readonly failure: { error: unknown } | undefined;
   record(path: string, event: EventBody): void;
   /** Returns the function that unsubscribes. */
   subscribe(listener: (event: RunEvent) => void): () => void;

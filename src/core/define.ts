@@ -4,7 +4,7 @@ import { formatDuration } from './duration.ts';
 import { type Effect, inject, prepare } from './effect.ts';
 import { InputError } from './errors.ts';
 import { makeFault } from './fault.ts';
-import { validate } from './validate.ts';
+import { bigintAsText, validate } from './validate.ts';
 
 export interface Definition<Schema extends z.ZodObject = z.ZodObject, Arguments extends unknown[] = never> {
   /** Its name under `faults`, which traces record. */
@@ -68,8 +68,8 @@ export function usage({ name, parameters, positional }: Definition): string {
 function toJson(parameters: object, secrets: readonly string[]): unknown {
   const open = Object.fromEntries(Object.entries(parameters).filter(([key]) => !secrets.includes(key)));
   return JSON.parse(
-    JSON.stringify(open, (_key, value: unknown) =>
-      value instanceof RegExp ? { regex: value.source, flags: value.flags } : value,
+    JSON.stringify(open, (key, value: unknown) =>
+      value instanceof RegExp ? { regex: value.source, flags: value.flags } : bigintAsText(key, value),
     ),
   );
 }

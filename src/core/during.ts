@@ -4,13 +4,15 @@ import { isAbort } from './errors.ts';
 import { blueprintOf, faultSchema, makeFault, nameOf } from './fault.ts';
 import type { Scope } from './scope.ts';
 import { callUserCode } from './user-code.ts';
-import { validate } from './validate.ts';
+import { refuseExtra, SEVERAL_FAULTS, validate } from './validate.ts';
 
 /** Once the fault has taken hold, runs `body`, then ends the fault. Fails if the fault ran out first. */
 export function during<Result>(
   fault: Fault,
   body: (ctx: Context) => Result,
+  ...extra: never[]
 ): (ctx?: Context) => Promise<Awaited<Result>> {
+  refuseExtra('metafaults.during', extra, SEVERAL_FAULTS);
   validate('metafaults.during', z.object({ fault: faultSchema, body: faultSchema }), { fault, body });
   return makeFault({
     name: 'during',

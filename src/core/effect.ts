@@ -1,5 +1,6 @@
 import type { ControlPath, Logger } from './context.ts';
 import type { Hit, Measures } from './events.ts';
+import { hold } from './hold.ts';
 import type { Random } from './random.ts';
 import type { Scope } from './scope.ts';
 
@@ -14,15 +15,26 @@ export interface Effect<Parameters = never, State = unknown, Notes extends objec
   namespaces: readonly Namespace[];
   /** Whether a reboot leaves the change standing. Such an entry is flushed to disk before `apply`. */
   survivesReboot?: boolean;
+  /** Whether one such change may rest on another, so that a healer undoes the newest first. */
+  nests?: boolean;
   /** Read-only: resolves targets and gathers what undoing needs. This is also the dry run. */
   prepare(parameters: Parameters, ctx: PrepareContext<State, Notes>): Later<Plan<State>>;
   apply(state: State, ctx: EffectContext<State, Notes>): Later<void>;
   /** Reads back that the change took hold, and throws if it did not. */
   verify(state: State, ctx: EffectContext<State, Notes>): Later<void>;
+  /** Is asked every so often while the change is held, and at its end. Throws for a lapse that cannot be mended. */
+  inspect?(state: State, ctx: EffectContext<State, Notes>): Later<Lapse | undefined>;
   /** Runs while the change is held, until `ctx.signal` aborts. Settling sooner ends or fails the fault. */
   watch?(state: State, ctx: EffectContext<State, Notes>): Promise<void>;
   /** Safe twice, before `apply`, and after half of it. Throws if the change still stands. */
   revert(state: State, ctx: EffectContext<State, Notes>): Later<Measures | undefined>;
+}
+
+/** How a change has stopped holding. */
+export interface Lapse {
+  reason: string;
+  /** Puts the change back for the seconds that it has left, and reads it back. */
+  mend(remaining: number): Later<unknown>;
 }
 
 export interface Plan<State> {
@@ -45,14 +57,20 @@ interface Shared<State, Notes> {
   readonly id: string;
   readonly signal: AbortSignal;
   readonly log: Logger;
-  /** The other effects of this kind that are in force here, whoever owns them. */
-  others(): { state: State; notes: Partial<Notes> }[];
-  /** Those of another kind. */
-  others<Theirs, TheirNotes = object>(kind: string): { state: Theirs; notes: Partial<TheirNotes> }[];
+  /**
+   * What `read` finds in the other effects that are in force here, whoever owns them: those of this kind, or
+   * of `kind`. One on which it throws is damaged, and is left out.
+   */
+  others<Found, Theirs = State, TheirNotes = Notes>(
+    read: (state: Theirs, notes: Partial<TheirNotes>) => Found | Found[],
+    kind?: string,
+  ): Found[];
 }
 
 export interface PrepareContext<State = unknown, Notes = object> extends Shared<State, Notes> {
   readonly random: Random;
+  /** For a draw that also depends on the machine. In a replay, `choose` is given the recorded value. */
+  draw: Scope['draw'];
   readonly spared: readonly ControlPath[];
 }
 
@@ -61,6 +79,9 @@ export interface EffectContext<State = unknown, Notes = object> extends Shared<S
   readonly notes: Partial<Notes>;
   /** Journals progress, even on a full disk. Throws if another process has taken the effect over. */
   note(notes: Partial<Notes>): void;
+  /** Tells the effects of every run that something is gremlins' own doing, such as the death of a process. */
+  announce(names: string[]): void;
+  wasAnnounced(name: string): boolean;
 }
 
 /** The journal, as the core needs it. */
@@ -68,12 +89,15 @@ export interface Journal {
   /** The state folder, where an effect may keep files of its own. */
   readonly folder: string;
   newId(): string;
-  others(effect: Effect, id: string, kind?: string): { state: unknown; notes: object }[];
+  /** The parts of an effect's context that concern other effects. */
+  neighbours(effect: Effect, id: string): Neighbours;
   /** Returns once the effect is on disk and watched. */
   add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect;
   /** Has `status` show something that ends with this process, and so needs no undo. Returns what takes it off. */
   list(listing: Listing): () => void;
 }
+
+export type Neighbours = Pick<EffectContext, 'others' | 'announce' | 'wasAnnounced'>;
 
 export interface Listing {
   id: string;
@@ -90,6 +114,10 @@ export interface JournalledEffect {
   note(notes: object): void;
   /** Starts the effect's time. */
   hold(): void;
+  /** False once a healer has taken it over. */
+  isOurs(): boolean;
+  /** Journals that `apply` makes the change again. Throws, before that is called, if it cannot be journalled. */
+  reapply(apply: () => Later<unknown>): Promise<void>;
   /** Reverts it, unless another process has, and takes it off the journal. */
   end(revert: () => Later<Measures | undefined>): Promise<Measures | undefined>;
 }
@@ -115,7 +143,10 @@ export async function inject<Parameters>(
     note: entry.note,
   });
   let held = false;
+  let holding: Promise<void> | undefined;
   scope.defer(async (signal) => {
+    // A change that is being put back must not overtake its own undo.
+    await holding?.catch(() => {});
     const measures = await entry.end(() => effect.revert(state, context(signal)));
     if (held && !permanent) scope.record({ type: 'reverted', effect: effect.kind, id, summary, measures });
   });
@@ -127,8 +158,10 @@ export async function inject<Parameters>(
   held = true;
   scope.record({ type: 'applied', effect: effect.kind, id, summary, hits, duration, permanent });
   scope.tookHold(permanent);
-  const time = scope.clock.sleep(end - scope.clock.now(), scope.signal);
-  await (effect.watch ? Promise.race([time, effect.watch(state, context(scope.signal))]) : time);
+  const ctx = context(scope.signal);
+  const inspect = effect.inspect && duration > 0 ? () => effect.inspect?.(state, ctx) : undefined;
+  holding = hold(scope, entry, { effect: effect.kind, id, summary, end, inspect });
+  await (effect.watch ? Promise.race([holding, effect.watch(state, ctx)]) : holding);
 }
 
 export function prepare<Parameters>(
@@ -140,14 +173,13 @@ export function prepare<Parameters>(
   return effect.prepare(parameters, {
     ...shared(scope, effect, id),
     spared: scope.spared,
+    draw: (name, choose) => scope.draw(name, choose),
     get random() {
       return scope.random;
     },
   });
 }
 
-function shared(scope: Scope, effect: Effect, id: string): Shared<unknown, object> {
-  const others = (kind?: string): ReturnType<Journal['others']> =>
-    scope.runtime.journal.others(effect, id, kind);
-  return { id, signal: scope.signal, log: scope.log, others };
+function shared(scope: Scope, effect: Effect, id: string): Shared<unknown, object> & Neighbours {
+  return { id, signal: scope.signal, log: scope.log, ...scope.runtime.journal.neighbours(effect, id) };
 }

@@ -8,6 +8,12 @@ export interface Hit {
   ports?: number[];
 }
 
+/** What decides an invocation's random numbers. */
+export interface Stream {
+  seed: number;
+  path: string;
+}
+
 /** What an effect measured, such as `{ packets: 12 }` or `{ downtime: 3.1 }`. */
 export type Measures = Record<string, number>;
 
@@ -17,7 +23,22 @@ export type Measures = Record<string, number>;
  */
 export interface Events {
   /** A built-in began (`builtin` and its `parameters`, as given), or a user's own function did. */
-  start: { name: string; export?: string; builtin?: string; parameters?: unknown };
+  start: {
+    name: string;
+    export?: string;
+    builtin?: string;
+    parameters?: unknown;
+    /** Of a user's function's text. */
+    digest?: string;
+    /** The key under which a replay finds it again among what the modules made. */
+    recall?: string;
+    /** A rule that a proxy was started with. */
+    standing?: true;
+    /** Its seed and the path of its random stream, where those are not the run's seed and its own path. */
+    stream?: Stream;
+  };
+  /** A value that was drawn, and that a replay uses in place of a fresh draw. */
+  draw: { name: string; value: unknown };
   /** `inner` marks an outcome that only passes on those of the faults inside this one. */
   end: { name: string; outcome: Outcome; error?: string; inner?: boolean };
   decision: { choice: string | null };
@@ -34,6 +55,10 @@ export interface Events {
     node?: string;
   };
   reverted: { effect: string; id: string; summary: string; measures?: Measures; node?: string };
+  /** A change had stopped holding, for at most `gap` seconds, and has been put back. */
+  lapsed: { effect: string; id: string; summary: string; reason: string; gap: number; node?: string };
+  /** Something that was asked for was not done, or shows nothing, so the run cannot pass. */
+  inconclusive: { reason: string };
   'undo-failed': { error: string };
   log: { level: Level; message: string };
   /** The last event of a run that was not killed. */
@@ -42,5 +67,8 @@ export interface Events {
 
 export type EventBody = { [Type in keyof Events]: { type: Type } & Events[Type] }[keyof Events];
 
-/** `at` is in seconds since the run began, and `path` is that of the scope that recorded it. */
-export type RunEvent = EventBody & { at: number; path: string };
+/**
+ * `at` is in seconds since the run began, and `path` is that of the scope that recorded it. In a trace that
+ * was thinned out, the event also stands for `omitted` others like it.
+ */
+export type RunEvent = EventBody & { at: number; path: string; omitted?: number };

@@ -12,7 +12,7 @@ export interface Blueprint<C extends Context = Context> {
   name: string;
   body(ctx: C): unknown;
   /** Marks a fault that acts on the world, and so always gets a scope and a place in the trace. */
-  builtin?: { name: string; parameters: unknown };
+  builtin?: { name: string; parameters: unknown; recall?: string };
   /** The faults that it may run, for a dry run. */
   parts?: readonly { fault: Fault<never>; note?: string }[];
   /** What it would do, changing nothing. Throws when it could not work. */

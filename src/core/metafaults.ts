@@ -4,7 +4,7 @@ import { conditionSchema, holds } from './conditions.ts';
 import type { Condition, Context, Fault } from './context.ts';
 import { InputError, isAbort, UndoError } from './errors.ts';
 import { faultSchema, type MadeFault, makeFault, nameOf } from './fault.ts';
-import { parsed, validate } from './validate.ts';
+import { parsed, refuseExtra, SEVERAL_FAULTS, validate } from './validate.ts';
 
 // None of these is an async function: on a message, they stay synchronous when their faults are.
 
@@ -18,7 +18,9 @@ const likelihood = parsed('a likelihood from 0 to 1', (value) =>
 /** Runs one of the faults, each as likely as its share of the weights. */
 export function pickFault<C extends Context = Context>(
   choices: readonly (readonly [weight: number, fault: Fault<C>])[],
+  ...extra: never[]
 ): MadeFault<C> {
+  refuseExtra('metafaults.pickFault', extra);
   const pair = z.tuple([weight, faultSchema], 'expected a pair: [weight, fault]');
   validate('metafaults.pickFault', z.array(pair, 'expected a list of [weight, fault] pairs'), choices);
   const possible = choices.filter(([share]) => share > 0);
@@ -44,7 +46,12 @@ export function pickFault<C extends Context = Context>(
 }
 
 /** Runs the fault with likelihood `p`. */
-export function maybeFault<C extends Context = Context>(p: number, fault: Fault<C>): MadeFault<C> {
+export function maybeFault<C extends Context = Context>(
+  p: number,
+  fault: Fault<C>,
+  ...extra: never[]
+): MadeFault<C> {
+  refuseExtra('metafaults.maybeFault', extra, SEVERAL_FAULTS);
   validate('metafaults.maybeFault', z.object({ p: likelihood, fault: faultSchema }), { p, fault });
   return makeFault({
     name: 'maybe',
@@ -54,7 +61,12 @@ export function maybeFault<C extends Context = Context>(p: number, fault: Fault<
 }
 
 /** Runs the fault if the condition holds. */
-export function when<C extends Context = Context>(condition: Condition<C>, fault: Fault<C>): MadeFault<C> {
+export function when<C extends Context = Context>(
+  condition: Condition<C>,
+  fault: Fault<C>,
+  ...extra: never[]
+): MadeFault<C> {
+  refuseExtra('metafaults.when', extra, SEVERAL_FAULTS);
   validate('metafaults.when', z.object({ condition: conditionSchema, fault: faultSchema }), {
     condition,
     fault,

@@ -32,3 +32,8 @@ export function randomStream(seed: number, path: string): Random {
         .map(({ item }) => item),
   };
 }
+
+/** Tells one text from another in a trace, without showing it. */
+export function digestOf(text: string): string {
+  return process.getBuiltinModule('node:crypto').hash('sha256', text).slice(0, 12);
+}

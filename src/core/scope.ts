@@ -2,10 +2,10 @@ import { setMaxListeners } from 'node:events';
 import type { Clock } from './clock.ts';
 import type { Context, ControlPath, Fault, Logger, RunOptions, Runtime } from './context.ts';
 import { type Duration, duration } from './duration.ts';
-import { EndedError, isAbort, messageOf, SkipError, UndoError } from './errors.ts';
-import type { EventBody, Level, Outcome } from './events.ts';
+import { EndedError, messageOf, SkipError, UndoError } from './errors.ts';
+import type { EventBody, Level, Outcome, Stream } from './events.ts';
 import { blueprintOf, exportOf, nameOf } from './fault.ts';
-import { type Random, randomStream } from './random.ts';
+import { digestOf, type Random, randomStream } from './random.ts';
 import { callUserCode, expectAwait } from './user-code.ts';
 import { validate } from './validate.ts';
 
@@ -23,8 +23,8 @@ export class Scope implements Context {
   readonly clock: Clock;
   readonly spared: readonly ControlPath[];
   readonly deadline: number;
-  /** The seed, and how much of the path lies outside the scope that set it. */
-  readonly #source: { seed: number; skip: number };
+  readonly #stream: Stream;
+  readonly #drawn: RunOptions['drawn'];
   readonly #parent: Scope | undefined;
   readonly #options: RunOptions;
   readonly #extras: object | undefined;
@@ -52,8 +52,12 @@ export class Scope implements Context {
     this.clock = runtime.clock;
     this.spared = [...(parent?.spared ?? []), ...(options.spare ?? [])];
     this.deadline = Math.min(parent?.deadline ?? Infinity, options.deadline ?? Infinity);
-    const source = parent ? parent.#source : { seed: runtime.seed, skip: 0 };
-    this.#source = options.seed === undefined ? source : { seed: options.seed, skip: path.length };
+    const outer = parent ? parent.#stream : { seed: runtime.seed, path: '' };
+    this.#stream = options.stream ?? {
+      seed: outer.seed,
+      path: outer.path === parent?.path ? path : outer.path + path.slice(parent?.path.length),
+    };
+    this.#drawn = options.drawn ?? (parent ? parent.#drawn : undefined);
     this.#parent = parent;
     this.#options = options;
     const inherited = parent ? parent.#extras : undefined;
@@ -67,7 +71,7 @@ export class Scope implements Context {
   }
 
   get random(): Random {
-    this.#random ??= randomStream(this.#source.seed, this.path.slice(this.#source.skip));
+    this.#random ??= randomStream(this.#stream.seed, this.#stream.path);
     return this.#random;
   }
 
@@ -82,6 +86,13 @@ export class Scope implements Context {
 
   record(event: EventBody): void {
     this.runtime.record(this.path, event);
+  }
+
+  /** Traces a value that depends on the machine as well as the seed. In a replay, `choose` is given the recorded one. */
+  draw<Value>(name: string, choose: (recorded: unknown) => Value): Value {
+    const value = choose(this.#drawn?.get(this.path)?.get(name));
+    this.record({ type: 'draw', name, value });
+    return value;
   }
 
   tookHold(lasting = false): void {
@@ -102,10 +113,20 @@ export class Scope implements Context {
     if (blueprint && !blueprint.builtin) return expectAwait(this, name, this.enter(name, body, options));
 
     let entered: Scope | undefined;
-    const { name: builtin, parameters } = blueprint?.builtin ?? {};
+    const { name: builtin, parameters, recall } = blueprint?.builtin ?? {};
     const begin = (scope: Scope): unknown => {
       entered = scope;
-      scope.record({ type: 'start', name, export: exportOf(fault), builtin, parameters });
+      const { seed, path } = scope.#stream;
+      scope.record({
+        type: 'start',
+        name,
+        export: exportOf(fault),
+        builtin,
+        parameters,
+        recall,
+        digest: blueprint ? undefined : digestOf(String(fault)),
+        stream: seed === this.runtime.seed && path === scope.path ? undefined : scope.#stream,
+      });
       this.runtime.admit();
       return body(scope);
     };
@@ -187,7 +208,7 @@ export function isTraced(error: unknown): boolean {
 }
 
 function failure(error: unknown, ranFaults: boolean): { outcome: Outcome; error?: string; inner?: true } {
-  if (error instanceof EndedError || (isAbort(error) && (error as Error).cause instanceof EndedError)) {
+  if (error instanceof EndedError || (error as Error | undefined)?.cause instanceof EndedError) {
     return { outcome: 'interrupted', inner: ranFaults || undefined };
   }
   const inner = (ranFaults && isTraced(error)) || undefined;

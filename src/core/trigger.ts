@@ -1,4 +1,6 @@
+import { aborted } from './clock.ts';
 import type { Context, Fault, Profile, RunOptions, Runtime, Trigger } from './context.ts';
+import { runEpilogue } from './epilogue.ts';
 import { isAbort, messageOf, SkipError } from './errors.ts';
 import type { EventBody } from './events.ts';
 import { type Blueprint, blueprintOf, withBlueprint } from './fault.ts';
@@ -6,13 +8,13 @@ import { sharedController, together } from './metafaults.ts';
 import { isTraced, type Scope } from './scope.ts';
 import { callUserCode } from './user-code.ts';
 
-const triggers = new WeakSet<object>();
+const triggers = new WeakMap<object, { inPath?: boolean }>();
 const fired = new WeakMap<Runtime, Map<() => void, Promise<unknown>>>();
 
-/** A trigger that a dry run can look inside. */
-export function makeTrigger(blueprint: Blueprint & { body: Trigger }): Trigger {
+/** A trigger that a dry run can look inside. One that is `inPath`, as a proxy is, outlasts the last health checks. */
+export function makeTrigger(blueprint: Blueprint & { body: Trigger; inPath?: boolean }): Trigger {
   const trigger: Trigger = (ctx) => blueprint.body(ctx) as Promise<void>;
-  triggers.add(trigger);
+  triggers.set(trigger, blueprint);
   return withBlueprint(trigger, blueprint);
 }
 
@@ -43,7 +45,7 @@ export async function fire(ctx: Context, fault: Fault, options: RunOptions = {})
 }
 
 /** The event for an error that came before any fault began, as from a condition or for want of a slot. */
-export function missedBy(error: unknown): EventBody {
+export function missedBy(error: unknown): Extract<EventBody, { type: 'skip' }> {
   return { type: 'skip', reason: messageOf(error), failed: error instanceof SkipError ? undefined : true };
 }
 
@@ -57,18 +59,23 @@ export async function endFired(runtime: Runtime): Promise<void> {
 /** Runs every trigger until the scope aborts or all have returned. One that throws ends the others. */
 export function runProfile(root: Scope, profile: Profile): Promise<void> {
   const others = sharedController();
-  const start = (scope: Scope, trigger: Trigger, index: number): Promise<unknown> =>
-    scope.enter(
-      String(index),
-      (inner) => (blueprintOf(trigger) ? trigger(inner) : callUserCode(inner, trigger)),
-      {
-        signal: others.signal,
-      },
-    );
-  return root.enter('profile', (scope) =>
-    together(
-      profile.map((trigger, index) => start(scope, trigger, index)),
-      () => others.abort(),
-    ),
-  );
+  const start = (scope: Scope, trigger: Trigger, index: number): Promise<unknown> => {
+    const body = (inner: Scope): unknown =>
+      blueprintOf(trigger) ? trigger(inner) : callUserCode(inner, trigger);
+    if (!triggers.get(trigger)?.inPath) return scope.enter(String(index), body, { signal: others.signal });
+    const running = scope.enter(String(index), body, { shielded: true });
+    return Promise.race([running, aborted(scope.signal), aborted(others.signal)]);
+  };
+  return root.enter('profile', async (scope) => {
+    try {
+      await together(
+        profile.map((trigger, index) => start(scope, trigger, index)),
+        () => others.abort(),
+      );
+    } catch (error) {
+      if (!isAbort(error) || !scope.signal.aborted) throw error;
+    }
+    await runEpilogue(root.runtime, true);
+    scope.signal.throwIfAborted();
+  });
 }

@@ -28,6 +28,26 @@ export function explain(issue: z.core.$ZodIssue): string {
   return `${place}${expected}, got ${show(issue.input)}`;
 }
 
+/** Refuses the arguments that a function has no use for, which would otherwise be dropped in silence. */
+export function refuseExtra(where: string, extra: readonly unknown[], cure = 'Leave it out'): void {
+  if (extra.length > 0)
+    throw new InputError(`${where} was given an argument too many: ${show(extra[0])}. ${cure}`);
+}
+
+/** The same function, refusing more than `count` arguments. */
+export function exactly<Values extends unknown[], Result>(
+  where: string,
+  count: number,
+  make: (...values: Values) => Result,
+): (...values: Values) => Result {
+  return (...values) => {
+    refuseExtra(where, values.slice(count));
+    return make(...values);
+  };
+}
+
+export const SEVERAL_FAULTS = 'To run several faults, join them with metafaults.sequence or metafaults.all';
+
 /** An object schema that refuses unknown keys, and suggests the one that was meant. */
 export function options<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
   return z.strictObject(shape, {
@@ -73,6 +93,9 @@ export function oneOrMore<Output, Input>(
   );
 }
 
+/** Lists from a file, with their numbers as they were typed: in a command, `1.10` and `007` are words. */
+export const spellings = new WeakMap<object, unknown[]>();
+
 /** A command: a program and its arguments, never a line for a shell. */
 export const argumentArray = parsed<readonly string[], string[]>(
   "an argument array such as ['redis-server', 'test.conf']",
@@ -83,6 +106,11 @@ export const argumentArray = parsed<readonly string[], string[]>(
       ? [...value]
       : undefined,
 );
+
+/** For `JSON.stringify`, which refuses bigints. Every schema here also takes a number in quotes. */
+export function bigintAsText(_key: string, value: unknown): unknown {
+  return typeof value === 'bigint' ? String(value) : value;
+}
 
 export function show(value: unknown): string {
   if (value === undefined) return 'nothing';

@@ -11,10 +11,10 @@ export interface DemoResult {
   lost: number;
 }
 
-/** Runs the store under `inject`, which is given the profile and a place for the trace. Only the trace stays. */
+/** Runs the store under `inject`, which is given the profile, a place for the trace and the check. Only the trace stays. */
 export async function runDemo(
   { buggy, cuts }: { buggy: boolean; cuts: boolean },
-  inject: (profile: Profile, trace: string) => Promise<number>,
+  inject: (profile: Profile, trace: string, verify: () => Promise<void>) => Promise<number>,
 ): Promise<DemoResult> {
   const folder = mkdtempSync(join(tmpdir(), 'gremlins-demo-'));
   // A journal of its own: the demo neither heals nor is halted with the host's real faults.
@@ -22,14 +22,15 @@ export async function runDemo(
   try {
     const nodes = await startNodes(folder, buggy);
     const writes: Writes = { acknowledged: [], failed: 0 };
-    const status = await inject(demoProfile(nodes, folder, cuts, writes), `${folder}.jsonl`);
-    const acknowledged = [...writes.acknowledged];
-    const kept = await readValues(nodes);
-    return {
-      status,
-      acknowledged: acknowledged.length,
-      lost: acknowledged.filter((value) => !kept.has(value)).length,
-    };
+    const counts = { acknowledged: 0, lost: 0 };
+    const status = await inject(demoProfile(nodes, folder, cuts, writes), `${folder}.jsonl`, async () => {
+      const acknowledged = [...writes.acknowledged];
+      const kept = await readValues(nodes);
+      counts.acknowledged = acknowledged.length;
+      counts.lost = acknowledged.filter((value) => !kept.has(value)).length;
+      if (counts.lost > 0) throw new Error(`${counts.lost} acknowledged writes were lost`);
+    });
+    return { status, ...counts };
   } finally {
     stopNodes(folder);
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 });

@@ -1,9 +1,12 @@
 import * as z from 'zod';
 import { described, either } from '../config/values.ts';
 import { suggest } from '../core/suggest.ts';
-import { parsed } from '../core/validate.ts';
+import { parsed, spellings } from '../core/validate.ts';
 
 const PLACEHOLDER = /(?<!\$)\{(\w+)(?::(\w+))?\}/g;
+
+/** The placeholders that YAML, finding them without quotes, reads as a key with a colon in it. */
+export const WITH_DETAIL = /^(ports?|peer):\w+$/;
 
 /** `port`, `ports` and `peer` may be followed by `:NAME` or `:ID`. */
 export const FOR_NODES = ['id', 'port', 'ports', 'peers', 'peer', 'self', 'dir'];
@@ -28,7 +31,7 @@ export function commandSchema(allowed: readonly string[]): z.ZodType<string[], r
     .array(word, 'expected a command as a list, such as [node, replica.js, "{id}"]')
     .min(1, 'expected a program');
   return described(
-    either(() => list),
+    either(() => z.preprocess((words) => spellings.get(words as object) ?? words, list)),
     { type: 'array', minItems: 1, items: { type: ['string', 'number'] } },
   );
 }

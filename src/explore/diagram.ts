@@ -1,7 +1,9 @@
+import { formatDuration } from '../core/duration.ts';
 import type { RunEvent } from '../core/events.ts';
 import { showCommand } from '../host/processes/launch.ts';
 import { type Action, actionSchema, actsOnMessage, type NodeName } from '../intercept/actions.ts';
 import { asset, type Html, html, renderPage } from '../trace/page.ts';
+import { describeJudgement } from '../verdict/verdict.ts';
 import type { Recording } from './recording.ts';
 import { describeAction, describeStep, inline, isStep, messageOfStep } from './steps.ts';
 
@@ -42,7 +44,7 @@ export function diagramText(file: string, recording: Recording): string[] {
 export function diagramPage(file: string, recording: Recording): string {
   const { judged, system, events } = recording;
   const output = judged?.failure?.output?.join('\n');
-  const all = events.flatMap(rowsOf);
+  const all = events.flatMap((event) => [...waitBefore(event), ...rowsOf(event)]);
   const cut: Row = { style: 'note', label: `${all.length - MOST_ROWS} more rows are left out` };
   const rows = all.length > MOST_ROWS ? [...all.slice(0, MOST_ROWS), cut] : all;
   const lanes: NodeName[] = Array.from({ length: system.nodes.count }, (_, id) => id);
@@ -50,7 +52,9 @@ export function diagramPage(file: string, recording: Recording): string {
   const x = (node: NodeName): number => GUTTER + (Math.max(0, lanes.indexOf(node)) + 0.5) * LANE;
   const width = GUTTER + Math.max(lanes.length, 2) * LANE;
   const height = (rows.length + 0.5) * ROW;
-  const body = html`<section class="verdict ${judged?.failure ? 'failed' : judged && 'passed'}">
+  const body = html`<section class="verdict ${verdictOf(recording)
+    .match(/^(Passed|Failed)/)?.[0]
+    .toLowerCase()}">
 <h1>${verdictOf(recording)}</h1>${output && html`<pre>${output}</pre>`}<p>${factsOf(recording)}</p>
 <p class="faint">Replay it with <code>${showCommand(['gremlins', 'replay', file])}</code></p></section>
 <section class="sequence" style="width: ${width}px">
@@ -61,6 +65,11 @@ ${downtimes(rows).map(({ node, from, to }) => html`<rect class="down" x="${x(nod
 ${rows.map((row, index) => html`<g class="${row.style}" transform="translate(0 ${(index + 0.7) * ROW})"><title>${row.label} ${row.detail}</title><text class="step" x="${GUTTER - 12}" y="4">${row.step}</text>${draw(row, x, width)}</g>\n`)}</svg>
 </section>`;
   return renderPage({ title: `gremlins: ${verdictOf(recording)}`, body, styles: [asset('sequence.css')] });
+}
+
+function waitBefore(event: RunEvent): Row[] {
+  const waited = isStep(event) && event.type !== 'client' && event.waited;
+  return waited ? [{ style: 'note', label: `${formatDuration(waited)} pass` }] : [];
 }
 
 function rowsOf(event: RunEvent): Row[] {
@@ -151,7 +160,11 @@ function downtimes(rows: Row[]): { node: NodeName; from: number; to: number }[] 
   return spans;
 }
 
-function verdictOf({ judged }: Recording): string {
+function verdictOf({ judged, finish }: Recording): string {
+  if (finish?.status && !judged?.failure)
+    return describeJudgement({ ...finish, reason: finish.error }).replace(/^./, (first) =>
+      first.toUpperCase(),
+    );
   if (!judged) return 'Cut short before its check';
   return judged.failure ? `Failed: ${judged.failure.reason}` : 'Passed';
 }

@@ -7,6 +7,8 @@ import type { World } from './world.ts';
 export interface Following {
   /** Whether the recorded nodes acted by themselves, so that a message is worth waiting for. */
   timers?: boolean;
+  /** Seconds that passed after the last step. */
+  waited?: number;
   /** For a schedule that has been cut, whose steps are not all expected to fit. */
   loosely?: boolean;
 }
@@ -16,6 +18,7 @@ export interface Followed {
   divergence?: string;
   /** The first message that had its place in the schedule but other bytes. */
   changed?: string;
+  taken: number;
   skipped: number;
 }
 
@@ -23,16 +26,19 @@ export interface Followed {
 export async function follow(
   world: World,
   steps: readonly Step[],
-  { timers, loosely }: Following,
+  { timers, waited, loosely }: Following,
 ): Promise<Followed> {
   const { network, cluster } = world;
   const { timeouts } = world.options.subject.system;
-  const followed: Followed = { skipped: 0 };
+  const followed: Followed = { taken: 0, skipped: 0 };
+  /** The last fault's step and message, on which a list of behaviours goes on acting though it is dropped. */
+  let struck: { step: number; pending?: Pending } | undefined;
 
   /** Gives what stood in the way, if anything did. */
   const take = async (step: Step): Promise<string | undefined> => {
     if (step.type === 'client') {
       if (!world.unstarted.includes(step.client)) return 'there is no such client left to start';
+      if (step.waited) await world.wait(step.waited);
       network.step++;
       return void (await world.startClient(step.client));
     }
@@ -40,13 +46,17 @@ export async function follow(
     const action: Action | undefined = step.type === 'fault' ? actionSchema().parse(step.do) : undefined;
     const exact = !loosely && !followed.divergence;
     const patience = exact ? Math.max(timeouts.idle, timeouts.step) : timers ? timeouts.idle : 0;
-    const pending =
-      wanted && (await find(world, step, wanted, { patience, forcing: Boolean(timers) && !exact }));
+    const goesOn = step.type === 'fault' && struck?.step === step.step;
+    const pending = goesOn
+      ? struck?.pending
+      : wanted && (await find(world, step, wanted, { patience, forcing: Boolean(timers) && !exact }));
     // A crash that a message set off can still happen without it.
     if (wanted && !pending && (exact || !action || actsOnMessage(action))) return whatIsThere(world);
     if (pending && step.type === 'deliver' && pending.digest !== step.digest)
       followed.changed ??= `step ${step.step}: ${describeMessage(pending.identity)}`;
-    network.step++;
+    if (step.waited) await world.wait(step.waited);
+    if (!goesOn) network.step++;
+    struck = step.type === 'fault' ? { step: step.step, pending } : undefined;
     if (action && step.type === 'fault')
       return world.strike(step.name, action, pending).then(() => undefined, messageOf);
     return void (await world.deliver(pending as Pending));
@@ -56,10 +66,12 @@ export async function follow(
     if (cluster.failure) break;
     const obstacle = await take(step);
     world.scope.signal.throwIfAborted();
+    if (obstacle === undefined) followed.taken++;
     if (obstacle === undefined || cluster.failure) continue;
     followed.divergence ??= `step ${step.step}: cannot ${describeStep(step)}: ${obstacle}`;
     followed.skipped++;
   }
+  if (waited && !cluster.failure) await world.wait(waited);
   return followed;
 }
 

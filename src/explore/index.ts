@@ -1,6 +1,9 @@
+import * as z from 'zod';
 import type { Duration } from '../core/duration.ts';
+import { options as optionsOf, refuseExtra, validate, wholeNumber } from '../core/validate.ts';
 import type { Behaviour } from '../intercept/behaviours.ts';
 import type { RuleInput } from '../intercept/rules.ts';
+import type { Verdict } from '../verdict/events.ts';
 import type { GeneratorName } from './generators.ts';
 import type { Scheduler } from './schedulers.ts';
 
@@ -31,7 +34,7 @@ export interface ExploreConfig {
     | (RuleInput & { for?: GeneratorName; times?: number; always?: boolean; maxDown?: number })
   )[];
   maxDown?: number;
-  timeouts?: Partial<Record<'step' | 'idle' | 'start' | 'drain' | 'check', Duration>>;
+  timeouts?: Partial<Record<'step' | 'idle' | 'wait' | 'start' | 'drain' | 'check', Duration>>;
 }
 
 export interface ExploreOptions {
@@ -44,6 +47,11 @@ export interface ExploreOptions {
 }
 
 export interface ExploreResult {
+  /** `inconclusive` if nothing was explored, as when no message was sent. */
+  verdict: Verdict;
+  /** What the command would exit with, and why unless it passed. */
+  status: number;
+  reason?: string;
   seed: number;
   out: string;
   iterations: number;
@@ -51,7 +59,7 @@ export interface ExploreResult {
   seconds: number;
   /** How often each entry of `faults` struck. */
   faults: Record<string, number>;
-  /** Of the last iteration, if it failed. It failed again in `reproduced` of its `replays`. */
+  /** Of the last iteration, if it failed; with `iterations` at 0, that was the orderly one. It failed again in `reproduced` of its `replays`. */
   failure?: { reason: string; output: string[]; trace: string; replays: number; reproduced: number };
 }
 
@@ -59,7 +67,16 @@ export interface ExploreResult {
 export async function explore(
   config: string | ExploreConfig,
   options: ExploreOptions = {},
+  ...extra: never[]
 ): Promise<ExploreResult> {
+  refuseExtra('explore', extra);
+  const text = z.string().optional();
+  const seed = wholeNumber('a whole number', 0, Number.MAX_SAFE_INTEGER).optional();
+  validate(
+    'explore',
+    optionsOf({ seed, out: text, directory: text, signal: z.instanceof(AbortSignal).optional() }),
+    options,
+  );
   const { search } = await import('./search.ts');
   return search(config, options);
 }

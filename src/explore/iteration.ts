@@ -7,6 +7,7 @@ import type { Scope } from '../core/scope.ts';
 import { startKeeper } from '../host/processes/keeper.ts';
 import { showCommand } from '../host/processes/launch.ts';
 import type { Subject } from './plan.ts';
+import { longWait } from './schema.ts';
 import type { Failure } from './steps.ts';
 import { World } from './world.ts';
 
@@ -35,9 +36,13 @@ export async function openIterations(root: Scope, subject: Subject): Promise<Ite
   const keeper = await startKeeper(root.runtime.journal.newId(), top);
   root.defer(() => keeper.finish());
   const problems = new Set<string>();
-  const problem = (what: string): void => {
-    if (problems.size < PROBLEMS && !problems.has(what) && problems.add(what))
-      root.log.warn(what.slice(0, 500));
+  let hasFailed = false;
+  const problem = (what: string, fails = false): void => {
+    if (problems.has(what) || (problems.size >= PROBLEMS && (hasFailed || !fails))) return;
+    problems.add(what);
+    hasFailed ||= fails;
+    if (fails) root.record({ type: 'skip', reason: what.slice(0, 500), failed: true });
+    else root.log.warn(what.slice(0, 500));
   };
   let runs = 0;
 
@@ -73,7 +78,11 @@ async function judge(world: World): Promise<Judged> {
   const { check, timeouts } = world.options.subject.system;
   const timers = world.timers || undefined;
   if (cluster.failure) return { failure: cluster.failure, timers };
+  const { waited } = world;
   await world.beginDrain();
+  // A node that has just started may have its recovery on a timer.
+  const rest = world.restartedAt + longWait(world.options.subject.system) - world.scope.clock.now();
+  if (rest > 0) await drain(world, rest, () => false, false, true);
   const haveExited = (): boolean =>
     world.unstarted.length === 0 && [...clients.values()].every(({ running }) => !running);
   const drained = await drain(world, timeouts.drain, (isEmpty) => isEmpty && haveExited(), true);
@@ -85,7 +94,7 @@ async function judge(world: World): Promise<Judged> {
     await Promise.all([...clients.values()].map((client) => client.kill()));
   }
   const failure = check && !cluster.failure ? await runCheck(world, check) : undefined;
-  return { failure: cluster.failure ?? failure, timers, drainTimedOut };
+  return { failure: cluster.failure ?? failure, timers, waited, drainTimedOut };
 }
 
 /** Delivers the oldest message first, and starts a client when there is none. False if the time ran out. */
@@ -94,6 +103,7 @@ async function drain(
   seconds: number,
   isDone: (isEmpty: boolean) => boolean,
   withClients: boolean,
+  isResting = false,
 ): Promise<boolean> {
   const { network, queue, cluster, scope } = world;
   let emptyAt = scope.clock.now();
@@ -105,7 +115,8 @@ async function drain(
     if (isDone(!oldest)) return true;
     if (left <= 0) break;
     // Heartbeats can come faster than single steps deliver them, and the backlog would fail a sound system's check.
-    if (oldest && scope.clock.now() - emptyAt > (world.timers ? BEHIND : seconds / 2)) world.behind = true;
+    if (oldest && scope.clock.now() - emptyAt > (world.timers || isResting ? BEHIND : seconds / 2))
+      world.behind = true;
     // Nodes that never stop talking must not keep a client from its turn.
     if (client !== undefined && (!oldest || left < seconds / 2)) {
       network.step++;

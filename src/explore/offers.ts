@@ -83,7 +83,7 @@ export async function take(world: World, { armed, pending }: Offer): Promise<voi
     return striking;
   };
   const failed = (error: unknown): void => {
-    if (!isAbort(error)) world.options.problem(`${name}: ${messageOf(error)}`);
+    if (!isAbort(error)) world.options.problem(`${name}: ${messageOf(error)}`, true);
   };
   const setting: MessageSetting = {
     ...common(world, armed, pending),
@@ -122,7 +122,7 @@ function attempt(world: World, armed: Armed, pending?: Pending): Offer[] | undef
     return [{ armed, pending, does: [...actions.map(writeAction), ...trial.opaque] }];
   } catch (error) {
     if (error === NEEDS_MESSAGE) return undefined;
-    world.options.problem(`${armed.planned.name}: ${messageOf(error)}`);
+    world.options.problem(`${armed.planned.name}: ${messageOf(error)}`, true);
     return [];
   }
 }

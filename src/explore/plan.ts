@@ -7,6 +7,7 @@ import { findProgram } from '../host/tools.ts';
 import { compileRule, type Rule } from '../intercept/rules.ts';
 import type { Protocol } from '../intercept/translator.ts';
 import { isModuleName, loadProtocol } from '../intercept/translators/index.ts';
+import { WITH_DETAIL } from './commands.ts';
 import { SCHEDULERS, type Scheduler } from './schedulers.ts';
 import { type Config, configSchema, type FaultEntry, SYSTEM_KEYS, type System } from './schema.ts';
 
@@ -35,7 +36,7 @@ export async function loadPlan(given: string | object, folder = process.cwd()): 
   const directory = dirname(resolve(given));
   if (isModuleName(given))
     return planOf(validate(given, configSchema, await exportOf(resolve(given))), directory, () => given);
-  const source = readSource(given);
+  const source = readSource(given, undefined, WITH_DETAIL);
   return planOf(source.parse(configSchema), directory, source.placeOf);
 }
 

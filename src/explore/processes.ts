@@ -39,7 +39,7 @@ export function launchChild({ keeper, directory, logs }: Launcher, name: string,
   });
   closeSync(log);
   const { pid } = started;
-  if (pid) keeper.add(pid);
+  if (pid) keeper.add(-pid);
 
   const signalGroup = (signal: NodeJS.Signals): void => {
     try {
@@ -60,7 +60,7 @@ export function launchChild({ keeper, directory, logs }: Launcher, name: string,
         child.running = false;
         // Now, while the group's number cannot be anyone else's.
         signalGroup('SIGKILL');
-        if (pid) keeper.delete(pid);
+        if (pid) keeper.delete(-pid);
         resolve(failure);
       };
       started.once('error', (error) => finish(`could not be started (${error.message})`));

@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import * as z from 'zod';
 import { InputError } from '../core/errors.ts';
-import type { RunEvent } from '../core/events.ts';
+import type { Events, RunEvent } from '../core/events.ts';
 import { validate } from '../core/validate.ts';
-import { showCommand } from '../host/processes/launch.ts';
+import { quoteCommand } from '../host/processes/launch.ts';
 import { actionSchema, nodeSchema } from '../intercept/actions.ts';
 import { misfit } from '../intercept/rules.ts';
 import { isModuleName } from '../intercept/translators/index.ts';
@@ -34,24 +34,29 @@ export interface Recording {
   steps: Step[];
   /** Missing if the iteration was cut short. */
   judged?: Judged;
+  /** Of the whole search, in its own trace. */
+  finish?: Events['finish'];
 }
 
 const node = nodeSchema(['unknown']);
 const count = z.number().int().min(0);
+const waited = z.number().min(0).max(3600).optional();
 const identity = z.object({ from: node, to: node, type: z.string(), nth: count });
 const SHAPES: Record<string, z.ZodType> = {
   iteration: z.object({ iteration: count }),
-  deliver: z.object({ step: count, message: identity }),
+  deliver: z.object({ step: count, waited, message: identity }),
   fault: z.object({
     step: count,
+    waited,
     name: z.string(),
     when: z.union([identity, z.strictObject({ step: count })]),
     do: actionSchema(),
   }),
-  client: z.object({ step: count, client: count }),
+  client: z.object({ step: count, waited, client: count }),
   'client-exit': z.object({ client: count, error: z.string().optional() }),
   drain: z.object({ restarted: z.array(node) }),
   judged: z.object({
+    waited,
     failure: z
       .object({ kind: z.string(), reason: z.string(), output: z.array(z.string()).optional() })
       .optional(),
@@ -76,10 +81,6 @@ export function headerFor(run: Run, { system: config, directory }: Subject): Exp
   };
 }
 
-export function traceText(lines: readonly object[]): string {
-  return lines.map((line) => `${JSON.stringify(line)}\n`).join('');
-}
-
 export function stepsOf(events: readonly RunEvent[]): Step[] {
   return (events as readonly Step[]).filter((event) => isStep(event) && !event.drain);
 }
@@ -93,7 +94,8 @@ export function readRecording(file: string, warn: (message: string) => void): Re
   );
   const ids = Array.from({ length: system.nodes.count }, (_, id) => id);
   let events: RunEvent[] = [];
-  let iteration = 0;
+  let iteration: number | undefined;
+  let finish: Events['finish'] | undefined;
   let judged: Judged | undefined;
   for (const { event, place } of readEvents(file, warn)) {
     if (Object.hasOwn(SHAPES, event.type)) validate(place, SHAPES[event.type] as z.ZodType, event);
@@ -101,17 +103,18 @@ export function readRecording(file: string, warn: (message: string) => void): Re
     if (problem) throw new InputError(`${place}: do: ${problem.message}, got ${problem.input}`);
     if (event.type === 'iteration') [events, iteration, judged] = [[], event.iteration, undefined];
     if (event.type === 'judged') judged = event;
+    if (event.type === 'finish') finish = event;
     events.push(event);
   }
-  if (iteration === 0) throw new InputError(`${file} holds no iteration`);
-  return { header, system, iteration, events, steps: stepsOf(events), judged };
+  if (iteration === undefined) throw new InputError(`${file} holds no iteration`);
+  return { header, system, iteration, events, steps: stepsOf(events), judged, finish };
 }
 
 /** All that a replay would run or load. */
 export function commandsOf({ header: { directory }, system }: Recording): string[] {
   return [
     ...[system.nodes.start, ...system.clients, ...(system.check ? [system.check] : [])].map(
-      (command) => `run ${showCommand(command)} in ${directory}`,
+      (command) => `run ${quoteCommand(command)} in ${directory}`,
     ),
     ...(isModuleName(system.protocol) ? [`load ${system.protocol} from ${directory}`] : []),
   ];

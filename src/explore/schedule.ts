@@ -1,16 +1,37 @@
 import { InputError, messageOf } from '../core/errors.ts';
+import type { Random } from '../core/random.ts';
 import { show } from '../core/validate.ts';
 import { arm, type Offer, offersOf, take } from './offers.ts';
 import type { Plan } from './plan.ts';
 import type { Pending } from './queue.ts';
 import type { Choice, MessageView, Turn } from './schedulers.ts';
+import { longWait } from './schema.ts';
 import type { World } from './world.ts';
+
+/** Tells whether the message that is about to be delivered is to be slow. */
+export type Slowing = (type: string, step: number) => boolean;
+
+/**
+ * Lets at most one message of an iteration wait for the nodes' timers: the first of a type that none has waited
+ * for yet, and after those one at a seeded step, in one iteration of four. Each wait costs real time.
+ */
+export function slowing(waitedFor: Set<string>, random: Random, length: number): Slowing {
+  const from = random.float() < 0.25 ? random.integer(1, length) : Infinity;
+  let isSpent = false;
+  return (type, step) => {
+    if (isSpent || (waitedFor.has(type) && step < from)) return false;
+    waitedFor.add(type);
+    isSpent = true;
+    return true;
+  };
+}
 
 /** Takes steps as the scheduler picks them, until they run out or nothing is left to do. */
 export async function schedule(
   world: World,
   plan: Plan,
   about: Pick<Turn, 'iteration' | 'length'>,
+  isSlow: Slowing,
 ): Promise<void> {
   const { network, queue, cluster, scope } = world;
   const { steps, depth } = plan.search;
@@ -26,6 +47,7 @@ export async function schedule(
         stirred ? plan.system.timeouts.idle : 0,
       );
       if (cluster.failure) return;
+      if (!found && stirred && plan.system.timeouts.idle > 0) world.waited = plan.system.timeouts.idle;
       stirred = Boolean(found);
     }
     network.step++;
@@ -40,6 +62,10 @@ export async function schedule(
       network.step--;
       return;
     }
+    const wait = longWait(plan.system);
+    if (wait > 0 && choice.kind === 'deliver' && isSlow(choice.message.type, network.step))
+      await world.wait(wait);
+    if (cluster.failure) return;
     const { wakings } = world;
     await moves.get(choice)?.();
     stirred ||= world.wakings > wakings;

@@ -48,6 +48,11 @@ const systemShape = {
     idle: seconds
       .default(0.05)
       .describe('How long to wait for a timer to send a message, when there is none'),
+    wait: seconds
+      .optional()
+      .describe(
+        'How long a slow message waits, and a restarted node has for its timers. By default idle, kept within 1s to 5s',
+      ),
     start: seconds.default(30).describe("For a node's port to accept"),
     drain: seconds.default(5).describe('For the remaining messages and clients'),
     check: seconds.default(60),
@@ -115,3 +120,8 @@ export const configSchema = options({
 
 export type Config = z.output<typeof configSchema>;
 export type FaultEntry = z.output<typeof faultEntry>;
+
+/** Seconds that outlast the nodes' timers. An `idle` of 0 says that they have none. */
+export function longWait({ timeouts: { wait, idle } }: System): number {
+  return wait ?? (idle && Math.min(Math.max(1, idle), 5));
+}

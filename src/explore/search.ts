@@ -1,22 +1,28 @@
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { InputError, messageOf } from '../core/errors.ts';
+import { randomStream } from '../core/random.ts';
 import type { Scope } from '../core/scope.ts';
 import { chooseSeed } from '../run/run.ts';
-import { saveFile } from '../trace/save.ts';
+import { Tally } from '../run/tally.ts';
+import { checkReplaceable, saveTrace } from '../trace/save.ts';
 import { TraceWriter } from '../trace/write.ts';
+import { INCONCLUSIVE, type Judgement, judge, verdictOf } from '../verdict/verdict.ts';
 import { follow } from './follow.ts';
 import type { ExploreOptions, ExploreResult } from './index.ts';
 import type { Iterate, Outcome } from './iteration.ts';
 import { loadPlan, type Plan } from './plan.ts';
-import { type ExploreHeader, headerFor, stepsOf, traceText } from './recording.ts';
+import { type ExploreHeader, headerFor, stepsOf } from './recording.ts';
 import { type Running, withIterations } from './running.ts';
-import { schedule } from './schedule.ts';
-import type { Failure } from './steps.ts';
+import { schedule, slowing } from './schedule.ts';
+import { type Failure, signatureOf } from './steps.ts';
 
 /** Seconds between lines of progress. */
 const PROGRESS = 5;
 const OWN_LOG = /^(node-\d+|client-\d+|check)\.log$/;
+export const ORDERLY = 'the orderly iteration, with no faults';
+
+type Counts = Pick<ExploreResult, 'iterations' | 'steps' | 'seconds' | 'faults'>;
 
 export async function search(
   config: string | object,
@@ -30,6 +36,7 @@ export async function search(
   } catch (error) {
     throw new InputError(`cannot make the folder ${out}: ${messageOf(error)}. Give --out another`);
   }
+  for (const name of ['trace.jsonl', 'failure.jsonl']) checkReplaceable('--out', join(out, name), 'trace');
 
   return withIterations(plan, { ...options, seed }, async (iterate, root, run) => {
     const header = headerFor(run, plan);
@@ -37,23 +44,38 @@ export async function search(
     const trace = new TraceWriter({
       folder: run.journal.folder,
       file,
-      header: { ...header, part: 0 } as ExploreHeader,
+      header,
       warn: root.log.warn,
     });
     root.log.info(`seed ${seed}`);
+    const tally = new Tally();
+    root.defer(run.subscribe(tally.add));
     const stopTracing = run.subscribe((event) => trace.write(event));
-    const result: ExploreResult = { seed, out, iterations: 0, steps: 0, seconds: 0, faults: {} };
-    const failed = await iterateAll(plan, iterate, root, result).finally(() => {
+    const counts: Counts = { iterations: 0, steps: 0, seconds: 0, faults: {} };
+    let failed: Outcome | undefined;
+    let judgement: Judgement | undefined;
+    try {
+      failed = await iterateAll(plan, iterate, root, counts);
+      const where = counts.iterations === 0 ? ORDERLY : `iteration ${counts.iterations}`;
+      const failure = failed?.failure && { error: new Error(`${where}: ${failed.failure.reason}`) };
+      judgement = judge({ failure, stoppedBy: undefined, wasHalted: run.wasHalted }, tally, {});
+    } finally {
+      const { status, reason: error } = judgement ?? {
+        status: INCONCLUSIVE,
+        reason: 'the search was cut short',
+      };
+      root.record({ type: 'finish', status, error });
       stopTracing();
       trace.close();
-    });
+    }
+    const result = { ...judgement, verdict: verdictOf(judgement.status), seed, out, ...counts };
     if (failed) {
       const failure = {
         ...(failed.failure as Failure),
         output: failed.lastWords,
         trace: keep(failed, header, out),
       };
-      root.log.info(`iteration ${result.iterations} failed: ${failure.reason}`);
+      root.log.info(`failed in ${result.reason}`);
       return {
         ...result,
         failure: { ...failure, ...(await replayRate(plan, iterate, failed, result.iterations)) },
@@ -67,13 +89,20 @@ export async function search(
   });
 }
 
-/** Counts in `result` as it goes, and gives the first iteration that fails. */
+/** Counts in `result` as it goes, and gives the first iteration that fails. The orderly one is number 0. */
 async function iterateAll(
   plan: Plan,
   iterate: Iterate,
-  { clock, log }: Scope,
-  result: ExploreResult,
+  root: Scope,
+  result: Counts,
 ): Promise<Outcome | undefined> {
+  const { clock, log, runtime } = root;
+  const orderly: Plan = { ...plan, faults: [], scheduler: ([oldest]) => oldest ?? null };
+  const baseline = await iterate(0, (world) =>
+    schedule(world, orderly, { iteration: 0, length: 0 }, () => false),
+  );
+  if (baseline.failure) return baseline;
+  const waitedFor = new Set<string>();
   const began = clock.now();
   let reported = began;
   let longest = 0;
@@ -83,7 +112,8 @@ async function iterateAll(
   while (result.iterations < plan.search.iterations) {
     const iteration = ++result.iterations;
     const length = longest || plan.search.steps;
-    const outcome = await iterate(iteration, (world) => schedule(world, plan, { iteration, length }));
+    const isSlow = slowing(waitedFor, randomStream(runtime.seed, `iteration#${iteration}/slow`), length || 1);
+    const outcome = await iterate(iteration, (world) => schedule(world, plan, { iteration, length }, isSlow));
     longest = Math.max(longest, outcome.steps);
     result.steps += outcome.steps;
     result.seconds = clock.now() - began;
@@ -103,17 +133,16 @@ async function iterateAll(
   // A pass says little if the workload never ran.
   for (const [client, { error, count }] of clientErrors)
     if (count === result.iterations) log.warn(`client ${client} failed in every iteration: it ${error}`);
-  if (!delivered)
-    log.warn(
-      'no message came through. Do the nodes reach each other by {peers}? If they wait for a timer, raise timeouts.idle',
-    );
+  const reason =
+    'no message came through. Do the nodes reach each other by {peers}? If they wait for a timer, raise timeouts.idle';
+  if (!delivered) root.record({ type: 'inconclusive', reason });
   return undefined;
 }
 
 /** Leaves the failure's trace, logs and `{dir}` in place of an earlier one's. Gives the trace's path. */
 function keep({ events, folder }: Outcome, header: ExploreHeader, out: string): string {
   const trace = join(out, 'failure.jsonl');
-  saveFile(trace, traceText([header, ...events]));
+  saveTrace(trace, [header, ...events]);
   for (const name of readdirSync(out))
     if (OWN_LOG.test(name) || name === 'failure-dir') rmSync(join(out, name), { recursive: true });
   cpSync(join(folder, 'logs'), out, { recursive: true });
@@ -135,7 +164,7 @@ async function replayRate(
   let reproduced = 0;
   for (let count = 0; count < replays; count++) {
     const again = await iterate(iteration, async (world) => void (await follow(world, steps, failed)));
-    if (again.failure?.kind === failed.failure?.kind) reproduced++;
+    if (signatureOf(again.failure) === signatureOf(failed.failure)) reproduced++;
   }
   return { replays, reproduced };
 }

@@ -1,6 +1,7 @@
+import { writeJson } from '../config/json.ts';
+import { formatDuration } from '../core/duration.ts';
 import type { EventBody } from '../core/events.ts';
 import type { NodeName } from '../intercept/actions.ts';
-import { writeJson } from '../intercept/translators/json.ts';
 
 /** The nth message of its type from one node to another. As a config's `when`, it selects just that message. */
 export interface Identity {
@@ -20,6 +21,8 @@ export interface Content {
 
 interface Numbered {
   step: number;
+  /** Seconds that were let pass before it, for the nodes' timers. */
+  waited?: number;
   /** After the faults had healed, when the scheduler had no more say. */
   drain?: true;
 }
@@ -44,8 +47,8 @@ declare module '../core/events.ts' {
     'client-exit': { client: number; error?: string };
     /** The steps have ended, and all is healed. `restarted` had been left crashed. */
     drain: { restarted: NodeName[] };
-    /** `timers` if a message came that no step had caused. */
-    judged: { failure?: Failure; timers?: true; drainTimedOut?: true };
+    /** `timers` if a message came that no step had caused. `waited` is the time that passed after the last step. */
+    judged: { failure?: Failure; timers?: true; waited?: number; drainTimedOut?: true };
   }
 }
 
@@ -93,9 +96,16 @@ export function describeMessage({ from, to, type, nth }: Identity): string {
 }
 
 export function describeStep(step: Step): string {
+  if (step.waited)
+    return `after ${formatDuration(step.waited)}, ${describeStep({ ...step, waited: undefined })}`;
   if (step.type === 'client') return `start client ${step.client}`;
   if (step.type === 'deliver')
     return `deliver ${step.copy ? 'a copy of ' : ''}${describeMessage(step.message)}`;
   const message = messageOfStep(step);
   return `${describeAction(step.do)}${message ? ` (on ${describeMessage(message)})` : ''}`;
+}
+
+/** Equal for two failures that are the same, on whichever node. */
+export function signatureOf(failure: Failure | undefined): string | undefined {
+  return failure?.reason.replace(/^node \d+/, 'a node');
 }

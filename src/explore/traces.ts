@@ -3,26 +3,18 @@ import { asCommand } from '../cli/exploring.ts';
 import { type LogFormat, openLog, print, printJson } from '../cli/output.ts';
 import type { ShrinkOptions } from '../cli/shrink.ts';
 import { runShrink } from '../cli/shrinking.ts';
+import { writeJson } from '../config/json.ts';
 import { InputError } from '../core/errors.ts';
 import { type Candidates, removals } from '../trace/candidates.ts';
-import { checkOutput, saveFile } from '../trace/save.ts';
-import { checkReplaceable } from '../trace/write.ts';
-import { INCONCLUSIVE } from '../verdict/commands.ts';
+import { checkOutput, saveFile, saveTrace } from '../trace/save.ts';
+import { INCONCLUSIVE } from '../verdict/verdict.ts';
 import { diagramPage, diagramText } from './diagram.ts';
 import { type Followed, follow } from './follow.ts';
 import type { Judged, Outcome } from './iteration.ts';
 import { loadSubject, type Subject } from './plan.ts';
-import {
-  commandsOf,
-  headerFor,
-  type Recording,
-  readRecording,
-  stepsOf,
-  traceText,
-  vouchFor,
-} from './recording.ts';
+import { commandsOf, headerFor, type Recording, readRecording, stepsOf, vouchFor } from './recording.ts';
 import { withIterations } from './running.ts';
-import { describeStep, type Step } from './steps.ts';
+import { describeStep, type Step, signatureOf } from './steps.ts';
 
 interface ReplayOptions {
   allowCommands?: boolean;
@@ -31,10 +23,13 @@ interface ReplayOptions {
   check?: string;
   reset?: string;
   junit?: string;
+  checkTimeout?: string;
+  importModule?: string[];
+  trailing?: string[];
   logFormat: LogFormat;
 }
 
-/** 1 if it fails again, 0 if it was followed and passes, and 2 if it passes but could not be followed. */
+/** 1 if it fails again, 0 if it was followed and passes, and 125 if it passes but could not be followed. */
 export async function replayExploration(file: string, options: ReplayOptions): Promise<number> {
   const log = openLog({ format: options.logFormat });
   const recording = readRecording(file, log.warn);
@@ -43,32 +38,30 @@ export async function replayExploration(file: string, options: ReplayOptions): P
     print(...commandsOf(recording), ...steps.map((step) => `step ${step.step}: ${describeStep(step)}`));
     return 0;
   }
-  if (options.trace !== undefined) {
-    checkOutput('--trace', options.trace, [file]);
-    checkReplaceable(options.trace);
-  }
+  if (options.trace !== undefined) checkOutput('--trace', options.trace, 'trace', [file]);
   const subject = await subjectOf(file, recording, options);
   return asCommand(options.logFormat, (running) =>
     withIterations(subject, { ...running, seed: header.seed }, async (iterate, _root, run) => {
-      let followed: Followed = { skipped: 0 };
+      let followed: Followed = { taken: 0, skipped: 0 };
       const outcome = await iterate(iteration, async (world) => {
         followed = await follow(world, steps, judged);
       });
-      if (options.trace !== undefined)
-        saveFile(options.trace, traceText([headerFor(run, subject), ...outcome.events]));
+      if (options.trace !== undefined) saveTrace(options.trace, [headerFor(run, subject), ...outcome.events]);
       const { divergence, changed, skipped } = followed;
       const { failure } = outcome;
       if (changed)
         log.warn(`${changed} has other content than it had, so the nodes differ or are not deterministic`);
-      const status = failure ? 1 : divergence ? 2 : 0;
-      const passed = divergence ? 'not reproduced: nothing failed, but this was another run' : 'passed';
+      const status = failure ? 1 : divergence ? INCONCLUSIVE : 0;
+      const passed = divergence
+        ? 'no verdict: not reproduced: nothing failed, but this was another run'
+        : 'passed';
       if (options.logFormat === 'json') printJson({ status, steps: steps.length, ...followed, failure });
       else
         print(
-          divergence ? `diverged at ${divergence}` : `followed ${outcome.steps} of ${steps.length} steps`,
+          divergence ? `diverged at ${divergence}` : `followed ${followed.taken} of ${steps.length} steps`,
           ...(divergence ? [`left out ${skipped} of ${steps.length} steps`] : []),
           failure
-            ? `failed${failure.kind === judged.failure?.kind ? ' again' : ''}: ${failure.reason}`
+            ? `failed${signatureOf(failure) === signatureOf(judged.failure) ? ' again' : ''}: ${failure.reason}`
             : passed,
           ...outcome.lastWords.map((line) => `  ${line}`),
         );
@@ -80,14 +73,17 @@ export async function replayExploration(file: string, options: ReplayOptions): P
 export async function shrinkExploration(file: string, options: ShrinkOptions): Promise<number> {
   const recording = readRecording(file, openLog({ format: options.logFormat }).warn);
   const { steps: whole, judged, iteration, header } = recording;
-  const kind = judged?.failure?.kind;
-  if (!kind) throw new InputError(`${file} records no failure, so there is nothing to shrink`);
+  const wanted = signatureOf(judged?.failure);
+  if (!wanted) throw new InputError(`${file} records no failure, so there is nothing to shrink`);
   const subject = await subjectOf(file, recording, options);
   // The result is what a trial really did, so that it replays step for step.
   const failures = new WeakMap<Step[], Outcome>();
   return runShrink<Step[]>(file, options, {
     whole,
-    passes: [{ name: 'removing steps', candidates: fewerSteps }],
+    passes: [
+      { name: 'removing steps', candidates: fewerSteps },
+      { name: 'removing waits', candidates: fewerWaits },
+    ],
     async trial(steps, signal) {
       const outcome = await withIterations(subject, { seed: header.seed, signal }, (iterate) =>
         iterate(
@@ -95,23 +91,26 @@ export async function shrinkExploration(file: string, options: ShrinkOptions): P
           async (world) => void (await follow(world, steps, { ...judged, loosely: steps !== whole })),
         ),
       );
-      if (outcome.failure?.kind !== kind) return 'passed';
-      if (cannotTell(outcome) && !cannotTell(judged)) return 'inconclusive';
+      if (!outcome.failure) return 'passed';
+      if (signatureOf(outcome.failure) !== wanted)
+        return cannotTell(outcome) ? 'inconclusive' : 'failed in another way';
       failures.set(steps, outcome);
       return 'failed';
     },
-    key: (steps) => steps.map((step) => whole.indexOf(step)).join(),
+    key: (steps) =>
+      steps
+        .map(({ step, waited, type }, index) => (type === 'fault' ? writeJson(steps[index]) : [step, waited]))
+        .join(),
     describe: (steps) => `${steps.length} step${steps.length === 1 ? '' : 's'}`,
     list: (steps) => [
       ...stepsOf(failures.get(steps)?.events ?? []).map(describeStep),
       'then heal, start any other clients one by one, and deliver the rest in the order sent',
     ],
-    render: ({ best, trials, failed, of }) =>
-      traceText([
-        { ...header, shrunk: { from: whole.length, trials, failed, of } },
-        ...(failures.get(best) as Outcome).events,
-      ]),
-    replayOptions: options.allowCommands ? ['--allow-commands'] : [],
+    render: ({ best, trials, failed, of }) => [
+      { ...header, shrunk: { from: whole.length, trials, failed, of } },
+      ...(failures.get(best) as Outcome).events,
+    ],
+    replayOptions: { allowCommands: options.allowCommands },
   });
 }
 
@@ -137,12 +136,29 @@ function* fewerSteps(steps: Step[]): Candidates<Step[]> {
   yield* removals(isWorthTrying && (yield faultless) ? faultless : steps);
 }
 
+function* fewerWaits(steps: Step[]): Candidates<Step[]> {
+  let best = steps;
+  for (const [index, step] of steps.entries()) {
+    const candidate = best.with(index, { ...step, waited: undefined });
+    if (step.waited && (yield candidate)) best = candidate;
+  }
+}
+
 function subjectOf(
   file: string,
   recording: Recording,
   options: Omit<ReplayOptions, 'logFormat'>,
 ): Promise<Subject> {
-  const needless = (['check', 'reset', 'junit'] as const).find((option) => options[option] !== undefined);
+  const { check, reset, junit, checkTimeout, importModule, trailing } = options;
+  const given = {
+    check,
+    reset,
+    junit,
+    'check-timeout': checkTimeout,
+    'import-module': importModule,
+    ' COMMAND': trailing,
+  };
+  const needless = Object.entries(given).find(([, value]) => value !== undefined)?.[0];
   if (needless) {
     throw new InputError(
       `${file} is from gremlins explore, which starts afresh and has its own check. Leave out --${needless}`,

@@ -1,6 +1,7 @@
 import type { Fault } from '../core/context.ts';
-import { isAbort, messageOf } from '../core/errors.ts';
+import { isAbort } from '../core/errors.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
+import { missedBy } from '../core/trigger.ts';
 import {
   type Action,
   actsOnMessage,
@@ -23,7 +24,8 @@ export interface WorldOptions {
   subject: Subject;
   launcher: Launcher;
   folder: string;
-  problem(what: string): void;
+  /** One that `fails`, as a fault that throws does, keeps the search from passing. */
+  problem(what: string, fails?: boolean): void;
 }
 
 /** One iteration's system, and the three things that a step can do to it. Each returns once all is quiet again. */
@@ -40,6 +42,10 @@ export class World {
   behind = false;
   /** Counts what may have set a timer going in a process: deliveries, starts and resumptions. */
   wakings = 0;
+  /** Seconds that were let pass since the last step, which the next one records. */
+  waited: number | undefined;
+  /** When a node was last started again. */
+  restartedAt = -Infinity;
   readonly #stillness: Stillness;
   /** When each pause that has a duration ends. */
   readonly #resumeAt = new Map<NodeName, number>();
@@ -106,6 +112,12 @@ export class World {
       await this.settle();
       if (this.queue.admitted > admitted && !this.#draining) this.timers = true;
     }
+  }
+
+  /** Lets time pass, with every message held. */
+  async wait(seconds: number): Promise<void> {
+    await this.until(() => undefined, seconds);
+    this.waited = seconds;
   }
 
   async deliver(pending: Pending): Promise<void> {
@@ -175,9 +187,7 @@ export class World {
     return new Promise((onHold) => {
       const running: Promise<void> = this.scope
         .run(fault, { onHold, signal: this.#endOnHost.signal })
-        .catch(
-          (error: unknown) => isAbort(error) || isTraced(error) || this.options.problem(messageOf(error)),
-        )
+        .catch((error: unknown) => isAbort(error) || isTraced(error) || this.scope.record(missedBy(error)))
         .then(() => onHold(this.#onHost.delete(running)));
       this.#onHost.add(running);
     });
@@ -185,6 +195,7 @@ export class World {
 
   async beginDrain(): Promise<void> {
     this.#draining = true;
+    this.waited = undefined;
     this.scope.record({ type: 'drain', restarted: [...this.network.crashed].sort() });
     await this.#onNodes({ kind: 'heal' });
     this.queue.flow();
@@ -224,9 +235,11 @@ export class World {
   }
 
   async #start(nodes: number[]): Promise<void> {
+    if (nodes.length === 0) return;
     this.wakings += nodes.length;
     for (const node of nodes) this.network.crashed.delete(node);
     await Promise.all(nodes.map((node) => this.cluster.start(node)));
+    this.restartedAt = this.scope.clock.now();
   }
 
   #resume(node: NodeName): void {
@@ -237,8 +250,10 @@ export class World {
     this.queue.flow();
   }
 
-  #numbered(): { step: number; drain?: true } {
-    return { step: this.network.step, drain: this.#draining };
+  #numbered(): { step: number; waited?: number; drain?: true } {
+    const { waited } = this;
+    this.waited = undefined;
+    return { step: this.network.step, waited, drain: this.#draining };
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Logger } from '../core/context.ts';
 import type { Measures } from '../core/events.ts';
+import { bigintAsText } from '../core/validate.ts';
 import type { Alteration } from './spec.ts';
 
 /** More alterations than this are counted, not named, in a line of the log. */
@@ -56,7 +57,7 @@ function describeAlteration(alteration: Alteration): string {
     after && 'after the handler',
     afterMessages && `after ${counting === 'requests' ? 'request' : 'reply'} ${afterMessages}`,
     times && (times === 1 ? 'once' : `up to ${times} times`),
-    when && `when ${brief(JSON.stringify(when))}`,
+    when && `when ${brief(JSON.stringify(when, bigintAsText))}`,
   ]
     .filter(Boolean)
     .join(' ');

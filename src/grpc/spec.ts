@@ -151,6 +151,8 @@ function toJson(value: unknown): string | undefined {
 }
 
 function canonical(_key: string, part: unknown): unknown {
+  // Protobuf's JSON has 64-bit numbers in quotes.
+  if (typeof part === 'bigint') return String(part);
   // Such a number has been rounded on its way here.
   if (
     typeof part === 'number' &&

@@ -1,4 +1,5 @@
 import protobuf from 'protobufjs';
+import { bigintAsText } from '../core/validate.ts';
 import type { Alteration } from './spec.ts';
 
 /** The base protocol, as Datadog's chaos-controller speaks it. Nothing is added to its messages. */
@@ -45,7 +46,7 @@ export function decodeBase(bytes: Buffer): BaseSpec {
 
 /** The extensions' messages are JSON in a `google.protobuf.StringValue`. */
 export function encodeJson(value: unknown): Buffer {
-  return Buffer.from(text.encode({ value: JSON.stringify(value) }).finish());
+  return Buffer.from(text.encode({ value: JSON.stringify(value, bigintAsText) }).finish());
 }
 
 export function decodeJson(bytes: Buffer): unknown {

@@ -10,7 +10,7 @@ import {
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { listFolder, removeFile } from './files.ts';
+import { discardFile, listFolder, removeFile } from './files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // How commands reach live runs. Each run has a file in `runs/`, and stops when that is removed. Unlike a
@@ -26,21 +26,27 @@ export interface LastFault {
   summary: string;
 }
 
+const LOOK_MS = 2000;
+
 export function registerRun(folder: string, id: string, onDismissal: () => void): Registration {
   const file = join(folder, 'runs', `${id}.${ownHolder()}`);
   writeFileSync(file, '', { mode: 0o600 });
   const isDismissed = (): boolean => !existsSync(file);
+  const look = (): unknown => isDismissed() && onDismissal();
+  // For a folder that is moved away, and for a host that is out of inotify instances.
+  const timer = setInterval(look, LOOK_MS).unref();
   let watcher: FSWatcher | undefined;
   try {
-    watcher = watch(file, { persistent: false }, () => isDismissed() && onDismissal());
+    watcher = watch(file, { persistent: false }, look);
   } catch {
-    // Out of inotify instances. `heal` then takes the effects over, and the run stops at its next fault.
+    // The timer sees it a little later.
   }
   return {
     isDismissed,
     close() {
+      clearInterval(timer);
       watcher?.close();
-      removeFile(file);
+      discardFile(file);
     },
   };
 }
@@ -51,7 +57,7 @@ export function liveRuns(folder: string): { id: string; holder: Holder }[] {
 }
 
 export function dismissRuns(folder: string, which: (holder: Holder) => boolean): void {
-  for (const { file, holder } of runFiles(folder)) if (which(holder)) removeFile(file);
+  for (const { file, holder } of runFiles(folder)) if (which(holder)) discardFile(file);
 }
 
 export function isHalted(folder: string): boolean {

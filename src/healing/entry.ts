@@ -13,7 +13,8 @@ import { dirname, join } from 'node:path';
 import type { Namespace } from '../core/effect.ts';
 import { codeOf, messageOf } from '../core/errors.ts';
 import type { Hit } from '../core/events.ts';
-import { listFolder, removeFile } from './files.ts';
+import { bigintAsText } from '../core/validate.ts';
+import { discardFile, listFolder } from './files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // An entry is the file `journal/ID.KIND.HOLDER.json`, of two lines. The first never changes. The second is
@@ -67,6 +68,14 @@ export interface Unreadable extends EntryFile {
   problem: string;
 }
 
+/** What this process could not write, as to a read-only folder, by file: an entry's progress, or that it is undone. */
+const unsaved = new Map<string, Progress | 'undone'>();
+
+/** Whether the journal may be behind what has happened. */
+export function isJournalStale(): boolean {
+  return unsaved.size > 0;
+}
+
 /** Another process has taken the entry over, or has healed it. */
 export class TakenOverError extends Error {}
 
@@ -88,7 +97,7 @@ export function readJournal(folder: string, kind?: string): { entries: Entry[]; 
 
 export function listEntries(folder: string): EntryFile[] {
   return listFolder(join(folder, 'journal'))
-    .filter((name) => !name.endsWith('.new'))
+    .filter((name) => !name.endsWith('.new') && unsaved.get(join(folder, 'journal', name)) !== 'undone')
     .map((name) => {
       const [, id = name, kind = '', holder = ''] = name.match(NAME) ?? [];
       return { file: join(folder, 'journal', name), id, kind, holder };
@@ -100,11 +109,14 @@ export function readEntry(found: EntryFile): Entry {
   const [change, progress] = text.split('\n', 2).map(parseLine) as [Change?, Progress?];
   if (change && change.version > JOURNAL_VERSION)
     throw new Error(`a newer gremlins wrote it (version ${change.version})`);
-  if (found.holder && change?.version === JOURNAL_VERSION && change.namespaces && progress?.notes)
-    return { ...found, change, progress };
+  const flaw = change && progress && flawIn({ ...change, ...progress });
+  if (found.holder && change?.version === JOURNAL_VERSION && progress && !flaw) {
+    const newer = unsaved.get(found.file);
+    return { ...found, change, progress: typeof newer === 'object' ? newer : progress };
+  }
   // A read can overlap with a rewrite of the second line.
   if (readFileSync(found.file, 'utf8') !== text) return readEntry(found);
-  throw new Error('it is torn, or not a journal entry');
+  throw new Error(flaw ? `its ${flaw} is missing or damaged` : 'it is torn, or not a journal entry');
 }
 
 /** Appears whole or not at all. */
@@ -119,13 +131,17 @@ export function writeEntry(
   const file = ownFile(join(folder, 'journal'), id, kind);
   const draft = file.replace(/json$/, 'new');
   try {
-    writeFileSync(draft, `${JSON.stringify(change)}\n${JSON.stringify(progress).padEnd(PROGRESS_BYTES)}`, {
-      mode: 0o600,
-      flush,
-    });
+    writeFileSync(
+      draft,
+      `${JSON.stringify(change, bigintAsText)}\n${JSON.stringify(progress).padEnd(PROGRESS_BYTES)}`,
+      {
+        mode: 0o600,
+        flush,
+      },
+    );
     renameSync(draft, file);
   } catch (error) {
-    removeFile(draft);
+    discardFile(draft);
     throw new Error(`could not write the journal, so nothing was changed: ${messageOf(error)}`);
   }
   if (flush) flushFolder(dirname(file));
@@ -135,33 +151,44 @@ export function writeEntry(
 export function updateProgress(entry: Entry, changes: Partial<Progress>, flush = false): void {
   Object.assign(entry.progress, changes);
   if (entry.detached) return;
-  const offset = Buffer.byteLength(JSON.stringify(entry.change)) + 1;
-  const descriptor = whileOurs(() => openSync(entry.file, 'r+'));
+  const offset = Buffer.byteLength(JSON.stringify(entry.change, bigintAsText)) + 1;
+  let descriptor: number | undefined;
   try {
+    descriptor = whileOurs(() => openSync(entry.file, 'r+'));
     const text = Buffer.from(JSON.stringify(entry.progress));
     const line = Buffer.alloc(Math.max(text.length, fstatSync(descriptor).size - offset), ' ');
     text.copy(line);
     writeSync(descriptor, line, 0, line.length, offset);
     if (flush) fsyncSync(descriptor);
+    unsaved.delete(entry.file);
   } catch (error) {
-    // A full copy-on-write file system refuses even this. Undoing matters more than the record of it.
-    if (entry.progress.phase === 'applying' || !['ENOSPC', 'EDQUOT'].includes(codeOf(error) ?? ''))
-      throw error;
+    // A read-only or a full copy-on-write file system refuses even this. Undoing matters more than the record of it.
+    if (entry.progress.phase === 'applying' || error instanceof TakenOverError) throw error;
+    unsaved.set(entry.file, entry.progress);
   } finally {
-    closeSync(descriptor);
+    if (descriptor !== undefined) closeSync(descriptor);
   }
 }
 
 /** Makes this process the holder, and reads the entry as the last one left it. */
 export function claimEntry(found: EntryFile): Entry {
   const file = ownFile(dirname(found.file), found.id, found.kind);
-  whileOurs(() => renameSync(found.file, file));
+  try {
+    whileOurs(() => renameSync(found.file, file));
+  } catch (error) {
+    if (error instanceof TakenOverError) throw error;
+    // Nobody can claim it in a read-only folder, and an undo is safe twice.
+    return readEntry(found);
+  }
   return readEntry({ ...found, file, holder: ownHolder() });
 }
 
-export function removeEntry({ file }: EntryFile, flush = false): void {
-  removeFile(file);
-  if (flush) flushFolder(dirname(file));
+/** False if its file has to stay, so that the next healer will undo it once more. */
+export function removeEntry({ file }: EntryFile, flush = false): boolean {
+  if (!discardFile(file)) return !unsaved.set(file, 'undone');
+  unsaved.delete(file);
+  if (flush && existsSync(dirname(file))) flushFolder(dirname(file));
+  return true;
 }
 
 /** Takes a reverted entry off the journal. An owner that still lives gets it as a receipt. */
@@ -182,7 +209,7 @@ export function takeReceipt(entry: Entry): object | undefined {
   const file = receiptFile(entry);
   if (!existsSync(file)) return undefined;
   const { notes } = readEntry({ ...entry, file }).progress;
-  removeFile(file);
+  discardFile(file);
   return notes;
 }
 
@@ -192,9 +219,21 @@ export function removeLeftovers(folder: string): void {
     for (const name of listFolder(join(folder, part))) {
       const [, , , holder, ending] = name.match(NAME) ?? [];
       const isLeftover = ending === (part === 'journal' ? 'new' : 'json');
-      if (isLeftover && isDead(holder as Holder)) removeFile(join(folder, part, name));
+      if (isLeftover && isDead(holder as Holder)) discardFile(join(folder, part, name));
     }
   }
+}
+
+/** The first field that healing relies on and cannot use. Not a schema, as loading one would slow every start. */
+function flawIn(entry: Change & Progress): string | undefined {
+  const isObject = (value: unknown): boolean => typeof value === 'object' && value !== null;
+  const texts = ['owner', 'boot', 'path', 'summary', 'startedAt', 'phase'] as const;
+  return (
+    texts.find((key) => typeof entry[key] !== 'string') ??
+    (['endsAt', 'dueAt'] as const).find((key) => typeof entry[key] !== 'number') ??
+    (['hits', 'exclusive'] as const).find((key) => !Array.isArray(entry[key])) ??
+    (['namespaces', 'state', 'notes'] as const).find((key) => !isObject(entry[key]))
+  );
 }
 
 function receiptFile({ file, id, kind, change }: Entry): string {

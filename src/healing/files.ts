@@ -19,3 +19,13 @@ export function removeFile(path: string): void {
     if (codeOf(error) !== 'ENOENT') throw error;
   }
 }
+
+/** For tidying up, which must not stop an undo on a folder that has turned read-only. False if the file stays. */
+export function discardFile(path: string): boolean {
+  try {
+    removeFile(path);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,6 +1,7 @@
+import { existsSync } from 'node:fs';
 import { poll, systemClock } from '../core/clock.ts';
-import type { Effect, Journal, JournalledEffect, Listing, Plan } from '../core/effect.ts';
-import { messageOf } from '../core/errors.ts';
+import type { Effect, Journal, JournalledEffect, Listing, Neighbours, Plan } from '../core/effect.ts';
+import { messageOf, SkipError } from '../core/errors.ts';
 import type { Measures } from '../core/events.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
 import { recordLastFault } from './control.ts';
@@ -18,7 +19,7 @@ import {
 import { ownHolder, pidOf } from './holder.ts';
 import { addListing } from './listings.ts';
 import { isOrphan } from './recovery.ts';
-import { isHere, note, othersOf, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
+import { isHere, neighboursOf, note, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
 import { Watchdog } from './watchdog.ts';
 
 /** Seconds past an effect's end after which the watchdog takes its owner for hung. */
@@ -41,8 +42,8 @@ export class RunJournal implements Journal {
     return newId();
   }
 
-  others(effect: Effect, id: string, kind?: string): ReturnType<Journal['others']> {
-    return othersOf(this.folder, effect, id, kind);
+  neighbours(effect: Effect, id: string): Neighbours {
+    return neighboursOf(this.folder, effect, id);
   }
 
   add(effect: Effect, id: string, plan: Plan<unknown>, path: string): JournalledEffect {
@@ -114,6 +115,19 @@ export class RunJournal implements Journal {
         this.#arm();
         recordLastFault(this.folder, entry.change.summary);
       },
+      isOurs: () => existsSync(entry.file),
+      reapply: async (apply) => {
+        // Until that is journalled, a healer that comes meanwhile may leave the new change standing.
+        held = false;
+        try {
+          updateProgress(entry, { phase: 'applying' });
+          await apply();
+        } finally {
+          entry.progress.phase = 'holding';
+        }
+        updateProgress(entry, {});
+        held = true;
+      },
       end: async (revert) => {
         stopRenewing();
         try {
@@ -166,7 +180,7 @@ export class RunJournal implements Journal {
     for (const other of readJournal(this.folder).entries) {
       const resource = other.change.exclusive.find((name) => change.exclusive.includes(name));
       if (resource === undefined || other.id === id || !isHere(other, effect)) continue;
-      throw new Error(
+      throw new SkipError(
         `${resource} is held by another fault: "${other.change.summary}" (${other.id}, gremlins pid ${pidOf(other.holder)})`,
       );
     }

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
 import type { Listing } from '../core/effect.ts';
-import { listFolder, removeFile } from './files.ts';
+import { discardFile, listFolder } from './files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // A proxy's rule ends with its process, so nothing has to undo it. It has the file `listings/ID.HOLDER` only
@@ -27,7 +27,7 @@ export function addListing(folder: string, { duration, ...listing }: Listing): (
   } catch {
     // A full disk may be another fault.
   }
-  return () => removeFile(file);
+  return () => discardFile(file);
 }
 
 export function readListings(folder: string): Listed[] {
@@ -42,7 +42,7 @@ export function readListings(folder: string): Listed[] {
 }
 
 export function removeDeadListings(folder: string): void {
-  for (const file of filesOf(folder, true)) removeFile(file);
+  for (const file of filesOf(folder, true)) discardFile(file);
 }
 
 function filesOf(folder: string, dead: boolean): string[] {

@@ -17,7 +17,7 @@ import {
 } from './entry.ts';
 import { type Holder, isDead, isFromThisBoot, ownHolder } from './holder.ts';
 import { removeDeadListings } from './listings.ts';
-import { foreignNamespace, isHere, note, othersOf, revertHeld } from './reverting.ts';
+import { foreignNamespace, isHere, neighboursOf, note, revertHeld } from './reverting.ts';
 
 /** Seconds that `heal` gives a live owner to start its own undo, by the phase that it is in. */
 const COURTESY: Partial<Record<Entry['progress']['phase'], number>> = { holding: 1, applying: 5 };
@@ -50,7 +50,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   const began = systemClock.now();
   const taken = new Map<string, Promise<void>>();
   const awaited = new Map<string, string>();
-  let inTurn = Promise.resolve();
+  const inOrder: { entry: Entry; done: Promise<void> }[] = [];
   const isKept = (holder: Holder): boolean => options.keepOwnRuns === true && holder === ownHolder();
   dismissRuns(folder, which === 'all' ? (holder) => !isKept(holder) : isDead);
   removeLeftovers(folder);
@@ -76,11 +76,18 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
     for (const entry of open
       .filter(isDue)
       .sort((a, b) => b.change.startedAt.localeCompare(a.change.startedAt))) {
-      // Lasting changes, such as users' commands, may rest on each other and go newest first. The rest go
-      // at once, so that a slow restart does not keep a cut in place.
-      const ordered = effectOf(entry.kind)?.survivesReboot;
-      if (ordered) inTurn = inTurn.then(() => take(entry));
-      taken.set(entry.id, ordered ? inTurn : take(entry));
+      // Users' commands may rest on each other, and go newest first. The rest go at once, so that a slow
+      // restart does not keep a cut in place.
+      if (!effectOf(entry.kind)?.nests) {
+        taken.set(entry.id, take(entry));
+        continue;
+      }
+      const turn = Promise.all(
+        inOrder.map((newer) => (mayRestOn(newer.entry, entry) ? newer.done : briefly(newer.done))),
+      );
+      const done = turn.then(() => take(entry));
+      inOrder.push({ entry, done });
+      taken.set(entry.id, done);
     }
     if (which === 'all' && open.some(({ id }) => !taken.has(id))) {
       await systemClock.sleep(0.01);
@@ -97,6 +104,27 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
     if (!discardIfMoot(entry, effectOf))
       result.failed.push({ id: entry.id, problem: describeUnreadable(entry) });
   return result;
+}
+
+/** Whether one change may have been made under the other: in one run, and not side by side. */
+function mayRestOn({ change: newer }: Entry, { change: older }: Entry): boolean {
+  const [one, other] = [newer.path.split('/'), older.path.split('/')];
+  const common = one
+    .slice(
+      0,
+      Math.max(
+        0,
+        one.findIndex((name, index) => name !== other[index]),
+      ),
+    )
+    .join('/');
+  return newer.owner === older.owner && !/^(profile(\/\d+)?)?$|(^|\/)all(#\d+)?$/.test(common);
+}
+
+/** Keeps the order of undos that are prompt, and does not wait for one that hangs. */
+async function briefly(undo: Promise<void>): Promise<void> {
+  const over = new AbortController();
+  await Promise.race([undo, systemClock.sleep(1, over.signal)]).finally(() => over.abort());
 }
 
 export function describeUnreadable({ file, id, problem }: Unreadable): string {
@@ -135,7 +163,7 @@ async function healEntry(
       log,
       notes: entry.progress.notes,
       note: (notes) => note(entry, effect, notes),
-      others: (kind?: string) => othersOf(folder, effect, entry.id, kind),
+      ...neighboursOf(folder, effect, entry.id),
     });
   });
 }

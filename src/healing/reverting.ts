@@ -1,8 +1,17 @@
 import { systemClock } from '../core/clock.ts';
-import type { Effect } from '../core/effect.ts';
+import type { Effect, Neighbours } from '../core/effect.ts';
 import { messageOf } from '../core/errors.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
-import { type Entry, readJournal, retireEntry, TakenOverError, updateProgress } from './entry.ts';
+import { announce, wasAnnounced } from './announcements.ts';
+import {
+  type Entry,
+  isJournalStale,
+  readJournal,
+  retireEntry,
+  TakenOverError,
+  updateProgress,
+} from './entry.ts';
+import { isDead } from './holder.ts';
 
 /** Seconds for which a holder that is applying or reverting may be silent before it counts as hung. */
 export const PATIENCE = 2;
@@ -50,15 +59,25 @@ export function note(entry: Entry, effect: Effect, notes: object): void {
   updateProgress(entry, {}, effect.survivesReboot);
 }
 
-export function othersOf(
-  folder: string,
-  effect: Effect,
-  id: string,
-  kind = effect.kind,
-): { state: unknown; notes: object }[] {
-  return readJournal(folder, kind)
-    .entries.filter((entry) => entry.id !== id && isHere(entry, effect))
-    .map(({ change, progress }) => ({ state: change.state, notes: progress.notes }));
+export function neighboursOf(folder: string, effect: Effect, id: string): Neighbours {
+  // Where owners cannot take their entries off the journal, only the time tells which are over.
+  const isOver = ({ holder, progress }: Entry): boolean =>
+    isJournalStale() &&
+    (isDead(holder) || (progress.phase === 'holding' && progress.endsAt <= systemClock.now()));
+  return {
+    others: (read, kind = effect.kind) =>
+      readJournal(folder, kind)
+        .entries.filter((entry) => entry.id !== id && isHere(entry, effect) && !isOver(entry))
+        .flatMap(({ change, progress }) => {
+          try {
+            return read(change.state as never, progress.notes);
+          } catch {
+            return [];
+          }
+        }),
+    announce: (names) => announce(folder, names),
+    wasAnnounced: (name) => wasAnnounced(folder, name),
+  };
 }
 
 /** Whether the entry's change is in the boot and the namespaces that this process would act on. */

@@ -3,7 +3,7 @@ import type { Effect, Plan, PrepareContext } from '../core/effect.ts';
 type Traits = Pick<Effect, 'kind' | 'namespaces' | 'survivesReboot'>;
 type Steps<State, Notes extends object> = Pick<
   Effect<never, State, Notes>,
-  'apply' | 'verify' | 'watch' | 'revert'
+  'apply' | 'verify' | 'inspect' | 'watch' | 'revert'
 >;
 
 /** A module with an effect's steps. */
@@ -21,6 +21,7 @@ export function lazyEffect<Order, State, Notes extends object>(
     prepare: async (order, ctx) => (await load()).prepare(order, ctx),
     apply: async (state, ctx) => (await load()).apply(state, ctx),
     verify: async (state, ctx) => (await load()).verify(state, ctx),
+    inspect: async (state, ctx) => (await load()).inspect?.(state, ctx),
     watch: async (state, ctx) => (await load()).watch?.(state, ctx) ?? new Promise(() => {}),
     revert: async (state, ctx) => (await load()).revert(state, ctx),
   };

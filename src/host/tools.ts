@@ -10,6 +10,7 @@ export const SYSTEM_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/s
 
 /** The Debian package of each program whose package is not named like it. */
 const PACKAGES: Record<string, string> = {
+  cat: 'coreutils',
   env: 'coreutils',
   id: 'coreutils',
   getent: 'libc-bin',

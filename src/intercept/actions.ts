@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Partition } from '../cluster/shapes.ts';
-import { anyNumber } from '../config/comparisons.ts';
+import { anyNumber, type Exact } from '../config/comparisons.ts';
 import { choice, delay, described, either, seconds, valueOrList, whole } from '../config/values.ts';
 import { suggest } from '../core/suggest.ts';
 import { options, parsed, show } from '../core/validate.ts';
@@ -15,7 +15,7 @@ export type MessageAction =
   | { kind: 'delay'; seconds?: number; steps?: number; overtake: boolean }
   | { kind: 'duplicate'; copies: number }
   | { kind: 'set'; values: Record<string, unknown> }
-  | { kind: 'increment'; amounts: Record<string, number> }
+  | { kind: 'increment'; amounts: Record<string, Exact> }
   | { kind: 'corrupt'; offset?: number };
 
 export type NodeAction =
@@ -79,7 +79,7 @@ export function actionForms(): Record<string, z.ZodType<Action>> {
     },
   );
   const amounts = described(
-    either<Record<string, number>>((value) =>
+    either<Record<string, Exact>>((value) =>
       typeof value === 'string' ? z.string().transform((name) => ({ [name]: 1 })) : someFields(anyNumber),
     ),
     { type: ['string', 'object'] },

@@ -1,6 +1,7 @@
 import type { Context, Fault, RunOptions } from '../core/context.ts';
-import { isAbort, messageOf } from '../core/errors.ts';
+import { isAbort, messageOf, SkipError } from '../core/errors.ts';
 import { isTraced, type Scope } from '../core/scope.ts';
+import { missedBy } from '../core/trigger.ts';
 import type { Rule } from './rules.ts';
 
 /** So many problems are logged in a minute. A peer that sends rubbish must not fill the disk. */
@@ -13,6 +14,7 @@ export class ActiveRule<C extends Context> {
   readonly scope: Scope;
   hits = 0;
   readonly #problem: (what: string) => void;
+  #hasFailed = false;
   readonly #running = new Set<Fault>();
 
   constructor({ name, fault }: Rule<C>, scope: Scope, problem: (what: string) => void) {
@@ -31,7 +33,12 @@ export class ActiveRule<C extends Context> {
   };
 
   readonly failed = (error: unknown): void => {
-    if (!isAbort(error) && !isTraced(error)) this.#problem(`${this.name}: ${messageOf(error)}`);
+    if (isAbort(error) || isTraced(error)) return;
+    const reason = `${this.name}: ${messageOf(error)}`;
+    // Once is enough to fail the run.
+    if (this.#hasFailed) this.#problem(reason);
+    else this.scope.record({ ...missedBy(error), reason });
+    this.#hasFailed = !(error instanceof SkipError) || this.#hasFailed;
   };
 }
 

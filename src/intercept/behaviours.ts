@@ -3,7 +3,7 @@ import type { Fault } from '../core/context.ts';
 import type { Duration } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import { makeFault } from '../core/fault.ts';
-import { validate } from '../core/validate.ts';
+import { exactly, validate } from '../core/validate.ts';
 import { type Action, actionSchema, type NodeChoice } from './actions.ts';
 import { Message } from './message.ts';
 
@@ -36,37 +36,72 @@ function written(kind: string, value?: unknown, more?: object): Behaviour {
   return behaviour(validate(`messages.${kind}`, actionSchema(), form));
 }
 
-export const drop = (): Behaviour => written('drop');
+export const drop = exactly('messages.drop', 0, (): Behaviour => written('drop'));
 
 /** Those behind it on its connection wait too, unless they may `overtake`. A delay in steps is always overtaken. */
-export const delay = (wait: string | { steps: number }, options: { overtake?: boolean } = {}): Behaviour =>
-  written('delay', wait, options);
+export const delay = exactly(
+  'messages.delay',
+  2,
+  (wait: string | { steps: number }, options: { overtake?: boolean } = {}): Behaviour =>
+    written('delay', wait, options),
+);
 
-export const duplicate = (copies = 1): Behaviour => written('duplicate', copies);
+export const duplicate = exactly(
+  'messages.duplicate',
+  1,
+  (copies = 1): Behaviour => written('duplicate', copies),
+);
 
 /** `field` may be a path, such as `entries.0.term`. */
-export const set = (field: string, value: unknown): Behaviour => written('set', { [field]: value });
+export const set = exactly(
+  'messages.set',
+  2,
+  (field: string, value: unknown): Behaviour => written('set', { [field]: value }),
+);
 
-export const increment = (field: string, by = 1): Behaviour => written('increment', { [field]: by });
+export const increment = exactly(
+  'messages.increment',
+  2,
+  (field: string, by = 1): Behaviour => written('increment', { [field]: by }),
+);
 
 /** Flips one bit of the content, by default at a seeded offset. */
-export const corrupt = (offset?: number): Behaviour => written('corrupt', offset);
+export const corrupt = exactly(
+  'messages.corrupt',
+  1,
+  (offset?: number): Behaviour => written('corrupt', offset),
+);
 
 // Without nodes, these take the generator's, or else the message's sender.
 
-export const crash = (nodes?: Nodes): Behaviour => written('crash', nodes);
+export const crash = exactly('messages.crash', 1, (nodes?: Nodes): Behaviour => written('crash', nodes));
 
 /** Starts a crashed node again. One that is running is crashed first. */
-export const restart = (nodes?: Nodes): Behaviour => written('restart', nodes);
+export const restart = exactly(
+  'messages.restart',
+  1,
+  (nodes?: Nodes): Behaviour => written('restart', nodes),
+);
 
 /** Until the next heal, or for `duration`. */
-export const pause = (nodes?: Nodes, duration?: Duration): Behaviour => written('pause', nodes, { duration });
+export const pause = exactly(
+  'messages.pause',
+  2,
+  (nodes?: Nodes, duration?: Duration): Behaviour => written('pause', nodes, { duration }),
+);
 
-export const isolate = (nodes?: Nodes): Behaviour => written('isolate', nodes);
+export const isolate = exactly(
+  'messages.isolate',
+  1,
+  (nodes?: Nodes): Behaviour => written('isolate', nodes),
+);
 
 /** Groups that do not hear each other, or for each node those that it does not hear. */
-export const partition = (sides?: readonly (readonly NodeChoice[])[] | Partition): Behaviour =>
-  written('partition', sides);
+export const partition = exactly(
+  'messages.partition',
+  1,
+  (sides?: readonly (readonly NodeChoice[])[] | Partition): Behaviour => written('partition', sides),
+);
 
 /** Ends every partition and pause, and starts every crashed node. */
-export const heal = (): Behaviour => written('heal');
+export const heal = exactly('messages.heal', 0, (): Behaviour => written('heal'));

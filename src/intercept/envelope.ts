@@ -76,7 +76,7 @@ export class Envelope {
     }
   }
 
-  #sum(name: string, amount: number): unknown {
+  #sum(name: string, amount: number | bigint): unknown {
     const value = fieldReader(name)(this.fields);
     const sum = added(value, amount);
     if (sum === undefined)

@@ -25,8 +25,12 @@ export function withField(fields: unknown, name: string, value: unknown): unknow
 }
 
 /** Keeps the kind of the value, as RESP and 64-bit protobuf fields hold their numbers as text. */
-export function added(value: unknown, amount: number): unknown {
-  if (typeof value === 'number') return value + amount;
+export function added(value: unknown, amount: number | bigint): unknown {
+  const isWhole = Number.isInteger(value) && Number.isInteger(Number(amount));
+  if (typeof value === 'number') {
+    const sum = value + Number(amount);
+    return isWhole && !Number.isSafeInteger(sum) ? BigInt(value) + BigInt(amount) : sum;
+  }
   if (typeof value === 'bigint') return value + BigInt(amount);
   if (typeof value === 'string' && /^-?\d{1,40}$/.test(value)) return String(BigInt(value) + BigInt(amount));
   return undefined;

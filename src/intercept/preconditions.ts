@@ -4,7 +4,7 @@ import { choice, described, either, valueOrList, whole } from '../config/values.
 import type { Word } from '../config/vocabulary.ts';
 import { conditionSchema, holds } from '../core/conditions.ts';
 import type { Condition } from '../core/context.ts';
-import { options, validate } from '../core/validate.ts';
+import { exactly, options, refuseExtra, validate } from '../core/validate.ts';
 import { type NodeChoice, type NodeName, nodeSchema } from './actions.ts';
 import { fieldReader } from './fields.ts';
 import { counted, type Message } from './message.ts';
@@ -84,29 +84,58 @@ function word(key: string, value: unknown, beside: Precondition = () => true): P
   return condition(validate(`messages.${key}`, schema, value) as never, beside);
 }
 
-export const from = (nodes: OneOrMore<NodeName>): Precondition => word('from', nodes);
+export const from = exactly(
+  'messages.from',
+  1,
+  (nodes: OneOrMore<NodeName>): Precondition => word('from', nodes),
+);
 
-export const to = (nodes: OneOrMore<NodeName>): Precondition => word('to', nodes);
+export const to = exactly('messages.to', 1, (nodes: OneOrMore<NodeName>): Precondition => word('to', nodes));
 
 /** In any letter case. */
-export const type = (types: OneOrMore<string>): Precondition => word('type', types);
+export const type = exactly(
+  'messages.type',
+  1,
+  (types: OneOrMore<string>): Precondition => word('type', types),
+);
 
-export const direction = (which: Direction): Precondition => word('direction', which);
+export const direction = exactly(
+  'messages.direction',
+  1,
+  (which: Direction): Precondition => word('direction', which),
+);
 
 /** Whether the message's two ends hear each other. */
-export const samePartition = (): Precondition => word('samePartition', true);
+export const samePartition = exactly(
+  'messages.samePartition',
+  0,
+  (): Precondition => word('samePartition', true),
+);
 
 /** Whether all these nodes are neither crashed nor paused. */
-export const up = (nodes: OneOrMore<NodeChoice>): Precondition => word('up', nodes);
+export const up = exactly(
+  'messages.up',
+  1,
+  (nodes: OneOrMore<NodeChoice>): Precondition => word('up', nodes),
+);
 
-export const step = (which: Count): Precondition => word('step', which);
+export const step = exactly('messages.step', 1, (which: Count): Precondition => word('step', which));
 
 /** Whether this is the nth message that has met the condition, counting from 1. */
-export const nth = (which: Count, condition: Precondition = () => true): Precondition =>
-  word('nth', which, validate('messages.nth', conditionSchema, condition) as Precondition);
+export const nth = exactly(
+  'messages.nth',
+  2,
+  (which: Count, condition: Precondition = () => true): Precondition =>
+    word('nth', which, validate('messages.nth', conditionSchema, condition) as Precondition),
+);
 
 /** A field, or a path such as `entries.0.term`, against a value or a comparison such as `{ above: 2 }`. */
-export function field(name: string, wanted: Comparison | string | number | boolean | null): Precondition {
+export function field(
+  name: string,
+  wanted: Comparison | string | number | bigint | boolean | null,
+  ...extra: never[]
+): Precondition {
+  refuseExtra('messages.field', extra);
   const comparison = wanted instanceof Object ? wanted : { equals: wanted };
   const schema = z.object({
     name: z.string().min(1),

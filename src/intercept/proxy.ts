@@ -7,7 +7,7 @@ import { type Address, showAddress } from './address.ts';
 import { startCallRelay } from './call-relay.ts';
 import { type RelayOptions, startRelay } from './relay.ts';
 import type { Rule } from './rules.ts';
-import { stand } from './standing.ts';
+import { type RuleOrigin, stand } from './standing.ts';
 
 /** What passes through a proxy, and the rules that are in force on it. */
 export interface Traffic<C extends Context> {
@@ -31,7 +31,7 @@ export interface Intercepting<C extends Context = never> {
   open: RelayOptions['open'];
   problem(what: string): void;
   /** Puts a rule in force until `scope` is left. */
-  apply(scope: Scope, rule: Rule<C>, duration?: number): void;
+  apply(scope: Scope, rule: Rule<C>, origin: RuleOrigin, duration?: number): void;
 }
 
 /** Puts the standing rules in force, until `scope` is left. */
@@ -40,11 +40,11 @@ export function intercept<C extends Context>(scope: Scope, interception: Interce
   const traffic = interception.traffic(problem);
   const { unit } = traffic;
 
-  const apply = (within: Scope, rule: Rule<C>, duration?: number): void => {
+  const apply = (within: Scope, rule: Rule<C>, origin: RuleOrigin, duration?: number): void => {
     const { name } = rule;
     const summary = `apply ${name} to the ${unit} of ${showAddress(interception.upstream)}`;
     const active = new ActiveRule(rule, within, problem);
-    stand(within, { name, id: within.runtime.journal.newId(), summary, hits: [], duration }, () => {
+    stand(within, { name, origin, id: within.runtime.journal.newId(), summary, hits: [], duration }, () => {
       traffic.remove(active);
       if (active.hits === 0) within.log.warn(`${name} hit no ${unit}`);
       return { [unit]: active.hits };
@@ -55,7 +55,7 @@ export function intercept<C extends Context>(scope: Scope, interception: Interce
   if (interception.rules.length > 0) scope.runtime.admit();
   for (const rule of interception.rules) {
     const standing = scope.enter('rule', (inner) => {
-      apply(inner, rule);
+      apply(inner, rule, { standing: true });
       return aborted(inner.signal);
     });
     standing.catch((error: unknown) => isAbort(error) || scope.runtime.fail(error));

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import * as z from 'zod';
-import { readSource, type Source } from '../config/read.ts';
+import type { Source } from '../config/read.ts';
 import { whole } from '../config/values.ts';
 import { InputError } from '../core/errors.ts';
 import type { Scope } from '../core/scope.ts';
@@ -42,8 +42,7 @@ export interface ProxyRequest {
   protocol: string | TranslatorSource;
   listen: string | number;
   upstream: string | number;
-  /** A file. */
-  rules?: string;
+  rules?: Source;
   proto?: string | string[];
 }
 
@@ -66,7 +65,7 @@ export async function prepareGrpcTap(
   proto: string[] | undefined,
   upstream: Address,
 ): Promise<(scope: Scope) => CallTap> {
-  const folder = dirname(source.placeOf([]));
+  const folder = dirname(source.name);
   const interception = await load(
     { protocol: 'grpc', proto },
     { parse: source.parse, folder },
@@ -83,6 +82,8 @@ async function load(
   schema: z.ZodType<z.output<typeof messageRules>> = messageRules,
 ): Promise<Interception> {
   const protocol = typeof given === 'string' && !isModuleName(given) ? given.toLowerCase() : given;
+  if (protocol !== 'grpc' && proto.length > 0)
+    throw new InputError('a .proto file goes only with the protocol grpc');
   if (protocol === 'tcp')
     return {
       protocol,
@@ -102,9 +103,8 @@ async function load(
   } as Interception;
 }
 
-function fromFile(file: string): Rules {
-  const source = readSource(file);
-  const folder = dirname(file);
+function fromFile(source: Source): Rules {
+  const folder = dirname(source.name);
   if (!Array.isArray(source.data)) return { parse: source.parse, folder };
   throw new InputError(
     `${source.placeOf([])}: expected the list of rules under the key faults, as in faults: [...]`,

@@ -1,6 +1,28 @@
 import type { Listing } from '../core/effect.ts';
-import type { Measures } from '../core/events.ts';
+import type { Events, Measures } from '../core/events.ts';
 import type { Scope } from '../core/scope.ts';
+
+declare module '../core/events.ts' {
+  interface Events {
+    /**
+     * A proxy began: `gremlins proxy` with these `options`, or the trigger that a replay can `recall`. `rules` is
+     * the text of its rules file.
+     */
+    proxy: { listen: string; options?: object; recall?: string; rules?: string };
+  }
+}
+
+/** How a replay comes by a rule: with its proxy, or by itself if it was injected. */
+export type RuleOrigin = { standing: true } | { recall?: string };
+
+/** Records a proxy. A file that may hold a token stays out of the trace, and a replay reads it again. */
+export function recordProxy(scope: Scope, proxy: Events['proxy']): void {
+  scope.record({
+    type: 'proxy',
+    ...proxy,
+    rules: /\btoken["']? *:/.test(proxy.rules ?? '') ? undefined : proxy.rules,
+  });
+}
 
 /**
  * Shows a proxy's rule in the trace and in `status`, until `scope` is left. `end` then takes it out of force.
@@ -8,12 +30,12 @@ import type { Scope } from '../core/scope.ts';
  */
 export function stand(
   scope: Scope,
-  { name, ...rule }: Omit<Listing, 'effect' | 'path'> & { name: string },
+  { name, origin, ...rule }: Omit<Listing, 'effect' | 'path'> & { name: string; origin: RuleOrigin },
   end: () => Measures,
 ): void {
   const { id, summary, hits, duration = 0 } = rule;
   const effect = { effect: 'proxy-rule', id, summary };
-  scope.record({ type: 'start', name });
+  scope.record({ type: 'start', name, ...origin });
   const unlist = scope.runtime.journal.list({ ...rule, ...effect, path: scope.path });
   scope.defer(() => {
     scope.record({ type: 'reverted', ...effect, measures: end() });

@@ -2,7 +2,8 @@ import type { Fault } from '../core/context.ts';
 import { runBareFaultsWith } from '../core/fault.ts';
 import { validate, wholeNumber } from '../core/validate.ts';
 import { openStateFolder } from '../healing/state-folder.ts';
-import { narrate, textLine, writeLog } from './log.ts';
+import { writeLog } from '../host/stderr.ts';
+import { narrate, textLine } from './log.ts';
 import { chooseSeed, Run } from './run.ts';
 
 export const seedSchema = wholeNumber('a whole number', 0, Number.MAX_SAFE_INTEGER);

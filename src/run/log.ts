@@ -1,4 +1,3 @@
-import { writeSync } from 'node:fs';
 import { formatDuration } from '../core/duration.ts';
 import type { Level, Measures, RunEvent } from '../core/events.ts';
 
@@ -40,6 +39,13 @@ export function narrate(event: RunEvent): LogLine | undefined {
         : line('error', event.error);
     case 'skip':
       return event.failed ? line('error', event.reason) : line('warn', `skipped: ${event.reason}`);
+    case 'lapsed':
+      return line(
+        'warn',
+        `${event.node ? `${event.node}: ` : ''}${event.reason}; put back after at most ${formatDuration(event.gap)}`,
+      );
+    case 'inconclusive':
+      return line('warn', event.reason);
     case 'undo-failed':
       return line('error', event.error);
     default:
@@ -65,13 +71,4 @@ export function printable(text: string): string {
   return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, (character) =>
     character === '\n' ? '\\n' : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
-}
-
-/** To standard error. A closed pipe or a full disk must not stop an undo. */
-export function writeLog(text: string): void {
-  try {
-    writeSync(2, text);
-  } catch {
-    // There is nowhere left to report it.
-  }
 }

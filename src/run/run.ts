@@ -1,5 +1,7 @@
+import { setMaxListeners } from 'node:events';
 import { systemClock } from '../core/clock.ts';
 import type { Fault, Runtime } from '../core/context.ts';
+import { runEpilogue } from '../core/epilogue.ts';
 import { EndedError, isAbort, SkipError, UndoError } from '../core/errors.ts';
 import type { EventBody, RunEvent } from '../core/events.ts';
 import { Scope } from '../core/scope.ts';
@@ -23,12 +25,17 @@ export class Run implements Runtime {
   stoppedBy: string | undefined;
   /** What made it fail. A failed undo outranks any other error. */
   failure: { error: unknown } | undefined;
+  /** Whether a fault was refused, as injection was halted. */
+  wasHalted = false;
+  readonly #interruption = new AbortController();
+  readonly interruption: AbortSignal = this.#interruption.signal;
   readonly #began = systemClock.now();
   readonly #controller = new AbortController();
   readonly #listeners = new Set<(event: RunEvent) => void>();
   #registration: Registration | undefined;
 
   constructor(folder: string, seed: number, exports: ReadonlyMap<string, Fault> = new Map()) {
+    setMaxListeners(0, this.interruption);
     this.seed = seed;
     this.exports = exports;
     this.journal = new RunJournal(folder, () => this.admit());
@@ -47,18 +54,21 @@ export class Run implements Runtime {
   admit(): void {
     if (this.#registration?.isDismissed()) this.stop('heal');
     if (this.#controller.signal.aborted) throw new EndedError('the run is ending');
-    if (isHalted(this.journal.folder))
-      throw new SkipError('injection is halted on this host. Allow it again with: gremlins resume');
+    if (!isHalted(this.journal.folder)) return;
+    this.wasHalted = true;
+    throw new SkipError('injection is halted on this host. Allow it again with: gremlins resume');
   }
 
   fail(error: unknown): void {
     const outranks = error instanceof UndoError && !(this.failure?.error instanceof UndoError);
     if (!this.failure || outranks) this.failure = { error };
+    this.#interruption.abort();
     this.#controller.abort();
   }
 
   stop(reason: string): void {
-    this.stoppedBy ??= reason;
+    if (this.stoppedBy === undefined || this.stoppedBy === 'time') this.stoppedBy = reason;
+    if (reason !== 'time') this.#interruption.abort();
     this.#controller.abort();
   }
 
@@ -74,6 +84,8 @@ export class Run implements Runtime {
       if (!(isAbort(error) && this.#controller.signal.aborted)) this.fail(error);
       return undefined;
     } finally {
+      await runEpilogue(this, false).catch((error: unknown) => this.fail(error));
+      if (this.#registration?.isDismissed()) this.stop('heal');
       this.#registration?.close();
       this.journal.watchdog.stop();
     }

@@ -15,6 +15,8 @@ export interface Count {
 
 export interface FaultCount extends Count {
   hit: string[];
+  /** Why it last failed. */
+  error?: string;
   /** Totals of what its effects measured. */
   measures: Record<string, number>;
 }
@@ -25,33 +27,66 @@ export class Tally {
   readonly total: Count = { run: 0, skipped: 0, failed: 0 };
   /** Whether anything at all took hold, even if it failed later. */
   tookHold = false;
+  /** The same, or a user's own function has begun, of which that cannot be told. */
+  began = false;
+  /** Whether a command or a check has run. */
+  tested = false;
+  firstFailure: string | undefined;
+  /** The first reason for which the run cannot pass, though nothing failed. */
+  doubt: string | undefined;
   readonly #open = new Map<string, { name: string; held: boolean }>();
+  #idleRules = 0;
+  #effects = 0;
+
+  /** Whether all that took hold were rules of a proxy or a gRPC server, and none of them hit anything. */
+  get onlyIdleRules(): boolean {
+    return this.#idleRules > 0 && this.#idleRules === this.#effects;
+  }
 
   readonly add = (event: RunEvent): void => {
     const open = this.#open.get(event.path);
-    if (event.type === 'start') this.#open.set(event.path, { name: event.name, held: false });
-    else if (event.type === 'skip') this.total[event.failed ? 'failed' : 'skipped']++;
+    if (event.type === 'start') {
+      this.#open.set(event.path, { name: event.name, held: false });
+      this.began ||= event.builtin === undefined;
+    } else if (event.type === 'skip') {
+      this.total[event.failed ? 'failed' : 'skipped']++;
+      if (event.failed) this.firstFailure ??= event.reason;
+    } else if (event.type === 'inconclusive') this.doubt ??= event.reason;
+    else if (event.type === 'command' || event.type === 'check') this.tested = true;
     else if (open && event.type === 'applied') {
+      this.#effects++;
+      this.began = true;
       open.held = true;
       this.tookHold = true;
       const count = this.#countOf(open.name);
       count.hit = [...new Set([...count.hit, ...event.hits.map(({ label }) => label)])].slice(-LABELS_KEPT);
     } else if (open && event.type === 'reverted') {
+      const isRule = event.effect === 'proxy-rule' || event.effect === 'grpc';
+      if (isRule && event.measures && !Object.values(event.measures).some(Boolean)) this.#idleRules++;
       const { measures } = this.#countOf(open.name);
       for (const [name, value] of Object.entries(event.measures ?? {}))
         measures[name] = (LEVELS.includes(name) ? 0 : (measures[name] ?? 0)) + value;
     } else if (open && event.type === 'end') {
       this.#open.delete(event.path);
       if (!event.inner)
-        this.#finish(open.name, event.outcome === 'interrupted' && open.held ? 'ok' : event.outcome);
+        this.#finish(
+          open.name,
+          event.outcome === 'interrupted' && open.held ? 'ok' : event.outcome,
+          event.error,
+        );
     }
   };
 
-  #finish(name: string, outcome: Outcome): void {
+  #finish(name: string, outcome: Outcome, error = 'it could not be undone'): void {
     if (outcome === 'interrupted') return;
     const column = outcome === 'ok' ? 'run' : outcome;
     this.tookHold ||= outcome === 'ok';
+    this.began ||= outcome === 'ok';
     this.total[column]++;
+    if (outcome === 'failed') {
+      this.firstFailure ??= `${name}: ${error}`;
+      this.#countOf(name).error = error;
+    }
     this.#countOf(name)[column]++;
   }
 

@@ -2,7 +2,7 @@ import type { RunEvent } from '../core/events.ts';
 import { seal } from './seal.ts';
 import type { TraceHeader } from './write.ts';
 
-export type Origin = Pick<TraceHeader, 'directory' | 'modules'>;
+export type Origin = Pick<TraceHeader, 'directory' | 'modules' | 'expressions'>;
 
 /**
  * The built-ins that any trace may ask for: they end, run nothing, write no file and send nothing. A
@@ -36,7 +36,12 @@ const LOCK_OUTS = new Map<string, unknown>([
 ]);
 
 /** What a seal on this event must cover, or undefined for an event that needs none. */
-export function claimOf(event: RunEvent, { directory, modules }: Origin): unknown {
+export function claimOf(event: RunEvent, { directory, modules, expressions }: Origin): unknown {
+  if ('recall' in event && event.recall !== undefined) {
+    const { recall, parameters, rules } = event as { recall: string; parameters?: unknown; rules?: string };
+    return ['recall', directory, modules, expressions, recall, parameters, rules];
+  }
+  if (event.type === 'proxy') return ['proxy', directory, event.options, event.rules];
   if (event.type === 'unhealthy') return event.check && ['probe', directory, event.check];
   if (event.type !== 'start') return undefined;
   const { builtin, parameters } = event;

@@ -1,8 +1,10 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { parseJson } from '../config/json.ts';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { show } from '../core/validate.ts';
+import { KEPT_NAME } from './retention.ts';
 import { problemWithEvent, problemWithHeader } from './shapes.ts';
 import { TRACE_FORMAT, TRACE_VERSION, type TraceHeader } from './write.ts';
 
@@ -38,12 +40,19 @@ export function readHeader(file: string): TraceHeader {
 
 /** A run's events, one at a time, through all the parts of its trace that lie beside `file`. */
 export function* readEvents(file: string, warn: (message: string) => void = () => {}): Generator<Entry> {
-  let expected = 1;
-  for (const { path, part } of partsOf(file)) {
-    if (part > expected) warn(`${path} is part ${part} of its run, and part ${part - 1} is missing`);
-    expected = part + 1;
-    yield* eventsOf(path, warn);
+  const gap = gapIn(file);
+  if (gap) warn(gap);
+  for (const { path } of partsOf(file)) yield* eventsOf(path, warn);
+}
+
+/** What is known to be missing from a trace. */
+export function gapIn(file: string): string | undefined {
+  for (const [index, { path, header }] of partsOf(file).entries()) {
+    if (header.part > index + 1)
+      return `${path} is part ${header.part} of its run, and part ${header.part - 1} is missing`;
+    if (header.whole === false) return `${path} is not whole: some of its events could not be written`;
   }
+  return undefined;
 }
 
 function* eventsOf(file: string, warn: (message: string) => void): Generator<Entry> {
@@ -68,18 +77,17 @@ function* eventsOf(file: string, warn: (message: string) => void): Generator<Ent
   if (torn) warn(`${torn.place}: the last line is torn, and was left out`);
 }
 
-function partsOf(file: string): { path: string; part: number }[] {
-  const { run, part } = readHeader(file);
-  const stemOf = (name: string): string | undefined => name.match(/^(\d{8}T\d{6}Z-\w+)(-\d+)?\.jsonl$/)?.[1];
+function partsOf(file: string): { path: string; header: TraceHeader }[] {
+  const own = readHeader(file);
+  const stemOf = (name: string): string | undefined => name.match(KEPT_NAME)?.[1];
   const stem = stemOf(basename(file));
-  if (!stem) return [{ path: file, part }];
+  if (!stem) return [{ path: file, header: own }];
   return readdirSync(dirname(file))
     .filter((name) => stemOf(name) === stem)
     .map((name) => join(dirname(file), name))
     .map((path) => ({ path, header: readHeader(path) }))
-    .filter(({ header }) => header.run === run)
-    .map(({ path, header }) => ({ path, part: header.part }))
-    .sort((a, b) => a.part - b.part);
+    .filter(({ header }) => header.run === own.run)
+    .sort((a, b) => a.header.part - b.header.part);
 }
 
 /** The lines that are not blank. */
@@ -122,7 +130,7 @@ function open(file: string): number {
 
 function parse(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return undefined;
   }

@@ -1,8 +1,9 @@
-import type { Outcome, RunEvent } from '../core/events.ts';
-import { readEvents, readHeader } from './read.ts';
+import type { Events, Outcome, RunEvent } from '../core/events.ts';
+import { AgentWork } from './agents.ts';
+import { gapIn, readEvents, readHeader } from './read.ts';
 import type { TraceHeader } from './write.ts';
 
-type Sealed<Type> = Extract<RunEvent, { type: Type }> & { seal?: unknown };
+export type Sealed<Type> = Extract<RunEvent, { type: Type }> & { seal?: unknown };
 
 /** A built-in that took hold, or a call of a user's function. */
 export interface Recorded {
@@ -29,20 +30,44 @@ export interface Recording {
   /** Seconds until the check began, or the run ended. */
   length: number;
   unhealthy?: Sealed<'unhealthy'>;
+  check?: Events['check'];
+  /** The one after `--`. */
+  command?: string[];
   status?: number;
+  proxies: Sealed<'proxy'>[];
+  /** By the path of each invocation, and then by name. */
+  drawn: Map<string, Map<string, unknown>>;
+  agents: AgentWork;
+  /** Why no replay of it can be the whole run. */
+  gaps: string[];
 }
 
 export function readRecording(file: string, warn?: (message: string) => void): Recording {
-  const recording: Recording = { file, header: readHeader(file), faults: [], length: 0 };
+  const recording: Recording = {
+    file,
+    header: readHeader(file),
+    faults: [],
+    length: 0,
+    proxies: [],
+    drawn: new Map(),
+    agents: new AgentWork(),
+    gaps: [gapIn(file) ?? []].flat(),
+  };
   const open = new Map<string, { fault: Recorded; siblings: Recorded[] }>();
   const close = (fault: Recorded, siblings: Recorded[]): void => {
+    // It comes again with its proxy, and so does what it set off.
+    if (fault.start.standing) return;
+    if (!happened(fault) && fault.outcome === 'failed' && fault.inside.length === 0)
+      recording.gaps.push(
+        `${fault.start.name} failed at ${fault.place} before it took hold, and is not repeated`,
+      );
     for (const kept of happened(fault) ? [fault] : fault.inside) siblings.push(kept);
   };
-  let checked = false;
 
   for (const { event, place } of readEvents(file, warn)) {
     const { fault, siblings = [] } = open.get(event.path) ?? {};
-    if (!checked) recording.length = event.at;
+    if (!recording.check) recording.length = Math.max(recording.length, event.at);
+    recording.agents.add(event);
     if (event.type === 'start') {
       open.set(event.path, {
         fault: { start: event, place, end: event.at, lasts: 0, labels: [], inside: [] },
@@ -64,10 +89,17 @@ export function readRecording(file: string, warn?: (message: string) => void): R
       open.delete(event.path);
       close(fault, siblings);
     } else if (event.type === 'unhealthy') recording.unhealthy ??= event;
+    else if (event.type === 'proxy') recording.proxies.push(event);
+    else if (event.type === 'command') recording.command = event.command;
+    else if (event.type === 'draw')
+      recording.drawn.set(
+        event.path,
+        (recording.drawn.get(event.path) ?? new Map()).set(event.name, event.value),
+      );
     else if (event.type === 'finish') recording.status = event.status;
     else if (event.type === 'check') {
       recording.length = Math.max(0, event.at - event.took);
-      checked = true;
+      recording.check = event;
     }
   }
   for (const { fault, siblings } of [...open.values()].reverse()) close(fault, siblings);

@@ -3,10 +3,10 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { formatDuration } from '../core/duration.ts';
 import { PACKAGE_ROOT } from '../package.ts';
-import { describeMeasures } from '../run/log.ts';
+import { describeMeasures, narrate } from '../run/log.ts';
 import { asset, html, renderPage } from './page.ts';
 import { type FaultSummary, probeName, type RunSummary, summarize, targetOf } from './summarize.ts';
-import { counted, describeProbe, describeRun, verdictOf } from './wording.ts';
+import { counted, describeProbe, describeRun, headlineOf } from './wording.ts';
 
 /** The page for one or more traces. Its scripts, in assets/report, draw what `data` holds. */
 export function renderReport(files: readonly string[], warn: (message: string) => void): string {
@@ -26,6 +26,8 @@ export function renderReport(files: readonly string[], warn: (message: string) =
       if (event.type === 'log') log.push([at, event.level, from + event.message]);
       else if (event.type === 'skip' && event.failed) log.push([at, 'error', from + event.reason]);
       else if (event.type === 'skip') log.push([at, 'warn', `${from}skipped: ${event.reason}`]);
+      else if (event.type === 'lapsed' || event.type === 'inconclusive')
+        log.push([at, 'warn', from + narrate(event)?.message]);
       else if (event.type === 'undo-failed') log.push([at, 'error', from + event.error]);
       else if (event.type === 'probe') {
         const byName = tries.get(run) ?? new Map();
@@ -50,7 +52,7 @@ export function renderReport(files: readonly string[], warn: (message: string) =
     ),
     log: log.sort((a, b) => a[0] - b[0]),
   };
-  const { tone, title, reasons } = verdictOf(runs);
+  const { tone, title, reasons } = headlineOf(runs);
   const body = html`
 <section class="verdict ${tone}">
 <h1>${title}</h1>

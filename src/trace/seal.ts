@@ -1,5 +1,6 @@
 import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { writeJson } from '../config/json.ts';
 import { codeOf, InputError } from '../core/errors.ts';
 import { existingStateFolder } from '../healing/state-folder.ts';
 
@@ -35,7 +36,7 @@ export function unvouched(file: string, lines: Iterable<string>): InputError {
 
 function sign(key: Buffer, value: unknown): string {
   const { createHmac } = process.getBuiltinModule('node:crypto');
-  return createHmac('sha256', key).update(JSON.stringify(value)).digest('base64url');
+  return createHmac('sha256', key).update(writeJson(value)).digest('base64url');
 }
 
 function readKey(folder: string): Buffer | undefined {

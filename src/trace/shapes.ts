@@ -18,13 +18,26 @@ const header = z.object({
   kind: text.optional(),
   directory: text.optional(),
   reset: text.optional(),
+  expressions: z.array(text).optional(),
   shrunk: z.object({ from: z.int(), trials: z.int(), failed: z.int(), of: z.int() }).optional(),
 });
 
-const common = z.object({ at: seconds, path: text, type: text });
+const common = z.object({ at: seconds, path: text, type: text, omitted: z.int().min(0).optional() });
 
 const BODIES: Record<string, z.ZodRawShape> = {
-  start: { name: text, export: text.optional(), builtin: text.optional() },
+  start: {
+    name: text,
+    export: text.optional(),
+    builtin: text.optional(),
+    recall: text.optional(),
+    stream: z.object({ seed: z.int(), path: text }).optional(),
+  },
+  draw: { name: text },
+  lapsed: { reason: text, gap: seconds },
+  inconclusive: { reason: text },
+  command: { command: z.array(text) },
+  proxy: { listen: text, recall: text.optional(), rules: text.optional() },
+  node: { node: text, event: z.object({ type: text, path: text }) },
   end: { name: text, outcome, error: text.optional() },
   skip: { reason: text },
   applied: { summary: text, hits: z.array(z.object({ label: text })), duration: seconds },
@@ -34,7 +47,13 @@ const BODIES: Record<string, z.ZodRawShape> = {
   finish: { status: z.int(), error: text.optional() },
   probe: { probe: text, ok: z.boolean(), latency: seconds, error: text.optional() },
   recovered: { probe: text, after: seconds },
-  unhealthy: { probe: text, limit: seconds, timeout: seconds, period: seconds.optional() },
+  unhealthy: {
+    probe: text,
+    limit: seconds,
+    timeout: seconds,
+    period: seconds.optional(),
+    recall: text.optional(),
+  },
   check: {
     command: text,
     verdict: z.enum(['passed', 'failed', 'inconclusive']),

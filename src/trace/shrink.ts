@@ -1,6 +1,9 @@
 import { UndoError } from '../core/errors.ts';
 import type { Verdict } from '../verdict/events.ts';
 
+/** A trial that fails in another way than the whole did shows nothing about that failure. */
+export type TrialResult = Verdict | 'failed in another way';
+
 export interface Pass<Value> {
   /** For progress, such as `removing faults`. */
   name: string;
@@ -26,7 +29,7 @@ export interface Shrinking<Value> extends Limits {
   /** It must pass, or the failure has another cause. */
   empty?: Value;
   passes: readonly Pass<Value>[];
-  trial(value: Value): Promise<Verdict>;
+  trial(value: Value): Promise<TrialResult>;
   /** Equal for values that make the same trial. */
   key(value: Value): string;
   /** Such as `3 faults over 12s`. */
@@ -104,7 +107,7 @@ class Search<Value> {
 
   async #confirm(): Promise<void> {
     const { whole, empty, retries } = this.#task;
-    const verdicts: Verdict[] = [];
+    const verdicts: TrialResult[] = [];
     while (verdicts.at(-1) !== 'failed') {
       if (verdicts.length > 2 * retries) {
         throw new Error(
@@ -114,9 +117,9 @@ class Search<Value> {
       }
       verdicts.push(await this.#try('the whole trace', whole));
     }
-    this.#flaky = verdicts.includes('passed');
+    this.#flaky = verdicts.some((verdict) => verdict !== 'failed' && verdict !== 'inconclusive');
     if (empty !== undefined) {
-      let verdict: Verdict = 'inconclusive';
+      let verdict: TrialResult = 'inconclusive';
       try {
         for (let tries = 0; verdict === 'inconclusive' && tries <= retries; tries++)
           verdict = await this.#try('the empty trace', empty);
@@ -124,7 +127,7 @@ class Search<Value> {
         if (error === STOPPED) this.#accept(whole);
         throw error;
       }
-      if (verdict !== 'passed') {
+      if (verdict === 'failed' || verdict === 'inconclusive') {
         throw new Error(
           `the check ${verdict === 'failed' ? 'fails' : 'is inconclusive'} with no faults at all, so they ` +
             'cannot be shown to be the cause. See that the reset restores a healthy system',
@@ -162,7 +165,7 @@ class Search<Value> {
       const verdict = await this.#try(name, candidate);
       if (verdict === 'failed') {
         if (++failures > (delicate ? 1 : 0)) return true;
-      } else if (verdict === 'passed') this.#misses.set(id, (this.#misses.get(id) ?? 0) + 1);
+      } else if (verdict !== 'inconclusive') this.#misses.set(id, (this.#misses.get(id) ?? 0) + 1);
       else if (++inconclusive > retries) this.#misses.set(id, Infinity);
     }
     return false;
@@ -198,7 +201,7 @@ class Search<Value> {
     this.#task.keep(this.result as Shrunk<Value>);
   }
 
-  async #try(purpose: string, value: Value): Promise<Verdict> {
+  async #try(purpose: string, value: Value): Promise<TrialResult> {
     const { trial, describe, progress, signal, maxTrials } = this.#task;
     const stop = (reason: 'budget' | 'signal'): Error => {
       this.#cutShort = reason;

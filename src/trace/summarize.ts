@@ -1,8 +1,9 @@
 import { basename } from 'node:path';
 import type { Events, Measures, Outcome, RunEvent } from '../core/events.ts';
-import { showCommand } from '../host/processes/launch.ts';
+import { redact } from '../core/redact.ts';
 import { readEvents, readHeader } from './read.ts';
 import { enclosing } from './recording.ts';
+import { replayCommand } from './replay-command.ts';
 import type { TraceHeader } from './write.ts';
 
 export interface RunSummary {
@@ -107,7 +108,7 @@ function runsIn(files: readonly string[]): RunSummary[] {
     const namesakes = twins.filter((other) => basename(other.file) === basename(file));
     const node = twins.length > 1 ? (namesakes.length > 1 ? file : basename(file, '.jsonl')) : header.host;
     const offset = (Date.parse(header.startedAt) - first) / 1000;
-    return { file, header, node, offset, length: 0, replay: showCommand(['gremlins', 'replay', file]) };
+    return { file, header, node, offset, length: 0, replay: '' };
   });
 }
 
@@ -119,6 +120,7 @@ function readRun(
 ): void {
   const open = new Map<string, FaultSummary>();
   const failingSince = new Map<ProbeSummary, number>();
+  let command: string[] | undefined;
   let waiting: { path: string; fault: FaultSummary }[] = [];
   const groupOf = (name: string): Group =>
     entryOf(summary.groups, name, { run: 0, skipped: 0, failed: 0, hits: [] });
@@ -136,7 +138,8 @@ function readRun(
     details?.fault(fault, run);
   };
 
-  for (const { event } of readEvents(run.file, warn)) {
+  for (const { event: written } of readEvents(run.file, warn)) {
+    const event = withoutPasswords(written);
     const at = run.offset + event.at;
     run.length = Math.max(run.length, event.at);
     details?.event(event, run);
@@ -176,11 +179,12 @@ function readRun(
     } else if (event.type === 'probe') {
       const name = probeName(summary, run, event.probe);
       const probe = entryOf(summary.probes, name, { tries: 0, failures: 0, slowest: 0, longestOutage: 0 });
-      probe.tries++;
+      const tries = 1 + (event.omitted ?? 0);
+      probe.tries += tries;
       const since = failingSince.get(probe) ?? (event.ok ? undefined : at - event.latency);
       if (since !== undefined) probe.longestOutage = Math.max(probe.longestOutage, at - since);
       if (!event.ok) {
-        probe.failures++;
+        probe.failures += tries;
         failingSince.set(probe, since as number);
         continue;
       }
@@ -195,13 +199,20 @@ function readRun(
         recover(each, event.type === 'recovered' ? event.after : null);
       waiting = waiting.filter((each) => !isInside(each));
     } else if (event.type === 'finish') run.finish = event;
-    else if (event.type === 'check') {
-      run.check = event;
-      const reset = run.header.reset === undefined ? [] : ['--reset', run.header.reset];
-      run.replay = showCommand(['gremlins', 'replay', run.file, ...reset, '--check', event.command]);
-    }
+    else if (event.type === 'check') run.check = event;
+    else if (event.type === 'command') command = event.command;
   }
+  run.replay = replayCommand(run.file, { reset: run.header.reset, check: run.check?.command, command });
   for (const fault of open.values()) close(Object.assign(fault, { to: run.offset + run.length }));
+}
+
+/** A trace may hold passwords, which a report must not. */
+function withoutPasswords(event: RunEvent): RunEvent {
+  for (const key of ['probe', 'summary', 'error', 'message', 'reason', 'output']) {
+    const text = (event as Record<string, unknown>)[key];
+    if (typeof text === 'string') Object.assign(event, { [key]: redact(text) });
+  }
+  return event;
 }
 
 function entryOf<Entry>(entries: Map<string, Entry>, name: string, empty: Entry): Entry {

@@ -1,17 +1,20 @@
 import { formatDuration } from '../core/duration.ts';
+import { redact } from '../core/redact.ts';
+import { verdictOf } from '../verdict/verdict.ts';
 import type { Group, ProbeSummary, RunSummary } from './summarize.ts';
 
 // The sentences that the page and the text summary share.
 
-export interface Judgement {
+export interface Headline {
   tone: 'passed' | 'failed' | 'unknown';
   title: string;
   reasons: string[];
 }
 
-export function verdictOf(runs: readonly RunSummary[]): Judgement {
-  const named = (run: RunSummary, text: string): string => (runs.length > 1 ? `${run.node}: ${text}` : text);
-  const failed = runs.filter(({ finish }) => finish && finish.status > 0 && finish.status < 128);
+export function headlineOf(runs: readonly RunSummary[]): Headline {
+  const named = (run: RunSummary, text: string): string =>
+    redact(runs.length > 1 ? `${run.node}: ${text}` : text);
+  const failed = runs.filter(({ finish }) => finish && verdictOf(finish.status) === 'failed');
   if (failed.length > 0) {
     const standing = failed.some(({ finish }) => finish?.status === 3);
     const reasons = failed.map((run) => named(run, run.finish?.error ?? `exit status ${run.finish?.status}`));
@@ -20,11 +23,13 @@ export function verdictOf(runs: readonly RunSummary[]): Judgement {
   const unfinished = runs.filter(({ finish }) => finish?.status !== 0);
   if (unfinished.length > 0) {
     const why = ({ finish }: RunSummary): string =>
-      finish ? 'the run was interrupted' : 'the trace stops early: the run was killed, or is still going';
+      finish
+        ? (finish.error ?? 'the run was interrupted')
+        : 'the trace stops early: the run was killed, or is still going';
     return { tone: 'unknown', title: 'No verdict', reasons: unfinished.map((run) => named(run, why(run))) };
   }
   const checked = runs.filter(({ check }) => check);
-  const reasons = checked.map((run) => named(run, `the check passed: ${run.check?.command}`));
+  const reasons = checked.map((run) => named(run, `the check passed: ${redact(run.check?.command ?? '')}`));
   return {
     tone: 'passed',
     title: 'Passed',

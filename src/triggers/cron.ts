@@ -4,7 +4,7 @@ import { formatDuration } from '../core/duration.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { options as optionsOf, parsed, show, validate } from '../core/validate.ts';
+import { options as optionsOf, parsed, refuseExtra, show, validate } from '../core/validate.ts';
 import { cronSchedule, type Schedule } from './cron-schedule.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
@@ -15,7 +15,13 @@ const LOOK_EVERY = 1;
 const LONGEST_STEP_BACK = 3 * 3_600_000;
 
 /** Ticks at the times of a cron expression, in `timezone` or else the host's. */
-export function Cron(expression: string, fault: Fault, options: { timezone?: string } = {}): Trigger {
+export function Cron(
+  expression: string,
+  fault: Fault,
+  options: { timezone?: string } = {},
+  ...extra: never[]
+): Trigger {
+  refuseExtra('triggers.Cron', extra);
   const schema = z.object({
     // cron-parser would fill in missing fields, and so read `5 * * *` as every minute.
     expression: parsed<string, string>(

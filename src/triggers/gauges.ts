@@ -31,7 +31,8 @@ export async function processGauge(
   return async () => {
     // The same stream each time, so that `choose: 'one'` stays with its choice.
     const random = randomStream(scope.runtime.seed, scope.path);
-    const members = (await findTargets([target], { random })).flatMap((match) => match.members);
+    const matches = await findTargets([target], { random, draw: (_name, choose) => choose(undefined) });
+    const members = matches.flatMap((match) => match.members);
     const asked = clock.now();
     const usage = await pidusage(
       members.map(({ pid }) => pid),

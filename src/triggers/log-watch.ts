@@ -4,7 +4,7 @@ import { fileSchema } from '../cluster/nodes.ts';
 import type { Context, Fault, Trigger } from '../core/context.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { options, parsed, show, validate } from '../core/validate.ts';
+import { options, parsed, refuseExtra, SEVERAL_FAULTS, show, validate } from '../core/validate.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
 export interface LogContext extends Context {
@@ -22,7 +22,9 @@ export function LogWatch(
   path: string | { unit: string },
   pattern: string | RegExp,
   fault: Fault<LogContext>,
+  ...extra: never[]
 ): Trigger {
+  refuseExtra('triggers.LogWatch', extra, SEVERAL_FAULTS);
   const unitSchema = z.string().regex(/^\w[\w:.@\\-]*$/, 'expected the name of a systemd unit');
   const schema = z.object({
     path: typeof path === 'object' ? options({ unit: unitSchema }) : fileSchema,

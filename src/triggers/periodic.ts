@@ -3,10 +3,11 @@ import type { Fault, Trigger } from '../core/context.ts';
 import { type Duration, formatDuration, period as periodSchema } from '../core/duration.ts';
 import { faultSchema } from '../core/fault.ts';
 import { fire, makeTrigger } from '../core/trigger.ts';
-import { validate } from '../core/validate.ts';
+import { refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 
 /** Sleeps, runs the fault to its end, and repeats. */
-export function Periodic(period: Duration, fault: Fault): Trigger {
+export function Periodic(period: Duration, fault: Fault, ...extra: never[]): Trigger {
+  refuseExtra('triggers.Periodic', extra, SEVERAL_FAULTS);
   const schema = z.object({ period: periodSchema, fault: faultSchema });
   const seconds = validate('triggers.Periodic', schema, { period, fault }).period;
   return makeTrigger({

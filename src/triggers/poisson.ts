@@ -3,11 +3,12 @@ import type { Fault, Trigger } from '../core/context.ts';
 import { type Duration, formatDuration, period } from '../core/duration.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { validate } from '../core/validate.ts';
+import { refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
 /** Ticks at random, on average once in `meanPeriod`. No tick says anything about when the next will come. */
-export function Poisson(meanPeriod: Duration, fault: Fault): Trigger {
+export function Poisson(meanPeriod: Duration, fault: Fault, ...extra: never[]): Trigger {
+  refuseExtra('triggers.Poisson', extra, SEVERAL_FAULTS);
   const schema = z.object({ meanPeriod: period, fault: faultSchema });
   const mean = validate('triggers.Poisson', schema, { meanPeriod, fault }).meanPeriod;
   return makeTrigger({

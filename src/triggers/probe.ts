@@ -2,11 +2,11 @@ import * as z from 'zod';
 import type { Trigger } from '../core/context.ts';
 import { type Duration, duration, formatDuration, period as periodSchema } from '../core/duration.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { options, validate } from '../core/validate.ts';
+import { options, refuseExtra, validate } from '../core/validate.ts';
 import { DEFAULT_TIMEOUT, type HealthCheck, healthSchema, requireRunnable } from '../verdict/health.ts';
 
 export interface ProbeOptions {
-  /** The run fails once the check has failed for longer than this. Without it, results are only traced. */
+  /** The run fails once the check has failed for longer than this. Without it, an outage is only traced. */
   failAfter?: Duration;
   /** How long one try may take; 5 s by default. */
   timeout?: Duration;
@@ -15,7 +15,13 @@ export interface ProbeOptions {
 }
 
 /** Tries a health check at once and then every period, and traces each result and its latency. */
-export function Probe(period: Duration, check: HealthCheck, settings: ProbeOptions = {}): Trigger {
+export function Probe(
+  period: Duration,
+  check: HealthCheck,
+  settings: ProbeOptions = {},
+  ...extra: never[]
+): Trigger {
+  refuseExtra('triggers.Probe', extra);
   const schema = z.object({
     period: periodSchema,
     check: healthSchema,
@@ -35,39 +41,9 @@ export function Probe(period: Duration, check: HealthCheck, settings: ProbeOptio
         failAfter < Infinity ? `, and fail the run after ${formatDuration(failAfter)} of failure` : '';
       return [`try ${name} every ${formatDuration(given.period)}${limit}`];
     },
-    async body({ scope, clock, signal, log }) {
-      requireRunnable(given.check);
-      const { tryHealth, warmUp } = await import('../verdict/try-health.ts');
-      await warmUp(given.check);
-      let failingSince: number | undefined;
-      for (;;) {
-        const began = clock.now();
-        const error = await tryHealth(scope, given.check, name, timeout);
-        if (error === undefined) {
-          if (failingSince !== undefined)
-            log.info(`probe ${name} is healthy again after ${formatDuration(clock.now() - failingSince)}`);
-          failingSince = undefined;
-        } else {
-          if (failingSince === undefined) log.warn(`probe ${name} is failing: ${error}`);
-          failingSince ??= began;
-          if (clock.now() - failingSince > failAfter) {
-            const { shareable: check } = given.check;
-            scope.record({
-              type: 'unhealthy',
-              probe: name,
-              check,
-              limit: failAfter,
-              timeout,
-              period: given.period,
-            });
-            scope.runtime.fail(
-              new Error(`probe ${name} failed for longer than ${formatDuration(failAfter)}: ${error}`),
-            );
-            return;
-          }
-        }
-        await clock.sleep(Math.max(0, began + given.period - clock.now()), signal);
-      }
+    async body({ scope }) {
+      const { probe } = await import('../verdict/probing.ts');
+      await probe(scope, { health: given.check, name, limit: failAfter, timeout, period: given.period });
     },
   });
 }

@@ -5,7 +5,7 @@ import { type Duration, duration, formatDuration, period } from '../core/duratio
 import { InputError, messageOf } from '../core/errors.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { options, validate } from '../core/validate.ts';
+import { options, refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 import { describeTarget, type Target, targetSchema } from '../host/processes/target.ts';
 import { bytesOf, formatSize, percentUpTo, shareSchema } from '../host/quantities.ts';
 import type { Gauge } from './gauges.ts';
@@ -32,7 +32,8 @@ export interface ThresholdContext extends Context {
 const WHERE = 'triggers.Threshold';
 
 /** Ticks once when CPU or memory has stayed above a level, and again only after it has fallen back. */
-export function Threshold(level: Level, fault: Fault<ThresholdContext>): Trigger {
+export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra: never[]): Trigger {
+  refuseExtra('triggers.Threshold', extra, SEVERAL_FAULTS);
   const schema = options({
     target: targetSchema.optional(),
     cpu: percentUpTo(level?.target === undefined ? 100 : 100_000).optional(),

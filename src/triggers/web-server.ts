@@ -7,7 +7,7 @@ import { type Duration, period } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import { faultSchema } from '../core/fault.ts';
 import { makeTrigger } from '../core/trigger.ts';
-import { options as optionsOf, parsed, validate, wholeNumber } from '../core/validate.ts';
+import { options as optionsOf, parsed, refuseExtra, validate, wholeNumber } from '../core/validate.ts';
 import { hostSchema } from '../host/network/addresses.ts';
 
 export interface WebServerOptions {
@@ -26,7 +26,8 @@ export interface WebServerOptions {
 const WHERE = 'triggers.WebServerTrigger';
 
 /** Runs the faults that HTTP requests name. */
-export function WebServerTrigger(port: number, options: WebServerOptions = {}): Trigger {
+export function WebServerTrigger(port: number, options: WebServerOptions = {}, ...extra: never[]): Trigger {
+  refuseExtra('triggers.WebServerTrigger', extra);
   const offer = parsed<Offer, Offer>(
     'a list of names, or an object of faults (of the built-ins, only faults.cutPeers may be left uncalled)',
     (value) => (isOffer(value) ? value : undefined),

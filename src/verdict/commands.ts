@@ -4,8 +4,10 @@ import { systemClock } from '../core/clock.ts';
 import { formatDuration, period } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import type { Events } from '../core/events.ts';
+import { redact } from '../core/redact.ts';
 import { validate } from '../core/validate.ts';
 import { type GroupOptions, runInGroup } from './process-group.ts';
+import { INCONCLUSIVE } from './verdict.ts';
 
 /** A `--check` or `--reset`. It comes from the operator's own command line, so it is a line for the shell. */
 export interface ShellCommand {
@@ -16,8 +18,6 @@ export interface ShellCommand {
 }
 
 const OUTPUT_KEPT = 4000;
-/** As for `git bisect run`. */
-export const INCONCLUSIVE = 125;
 
 /** Refuses a slip now, not after eight hours of faults. */
 export async function shellCommand(option: string, line: string, timeout = '10m'): Promise<ShellCommand> {
@@ -25,7 +25,7 @@ export async function shellCommand(option: string, line: string, timeout = '10m'
   if (line.trim() === '') throw new InputError(`${option}: expected a shell command, got nothing`);
   const { execa } = await import('execa');
   const syntax = await execa('/bin/sh', ['-n', '-c', '--', line], { reject: false });
-  if (syntax.failed) throw new InputError(`${option} ${line}: ${syntax.stderr}`);
+  if (syntax.failed) throw new InputError(`${option} ${redact(line)}: ${syntax.stderr}`);
   const program = line.match(/^\s*([\w./-]+)(\s+[^\s(]|\s*$)/)?.[1];
   const lookUp = 'case $0 in */*) [ -f "$0" ] && [ -x "$0" ];; *) command -v -- "$0";; esac';
   if (program && (await execa('/bin/sh', ['-c', lookUp, program], { reject: false })).failed)
@@ -44,7 +44,7 @@ export async function runCheck(
     signal,
     env: { GREMLINS_TRACE: trace },
     output(text) {
-      echo?.(text);
+      echo?.(redact(text, check.line));
       output = (output + text).slice(-OUTPUT_KEPT);
     },
   });
@@ -54,7 +54,7 @@ export async function runCheck(
     verdict: status === INCONCLUSIVE ? 'inconclusive' : failure ? 'failed' : 'passed',
     error: failure,
     took: Math.round((systemClock.now() - began) * 1e3) / 1e3,
-    output,
+    output: redact(output, check.line),
   };
 }
 
@@ -76,7 +76,7 @@ export async function runReset(reset: ShellCommand, folder: string, signal: Abor
       Math.max(0, fstatSync(descriptor).size - tail.length),
     );
     const output = tail.toString('utf8', 0, size).trim();
-    throw new Error(`the reset ${failure}${output && `: ${output}`}`);
+    throw new Error(`the reset ${failure}${output && `: ${redact(output, reset.line)}`}`);
   } finally {
     closeSync(descriptor);
   }

@@ -8,9 +8,18 @@ declare module '../core/events.ts' {
     recovered: { probe: string; after: number };
     /**
      * A health check failed the run, after `limit` seconds. A probe has its `period`. `check` is missing
-     * for a function, and for a URL that may hold a secret.
+     * for a function, and for a URL that may hold a secret: a replay has to `recall` those.
      */
-    unhealthy: { probe: string; check?: string | string[]; limit: number; timeout: number; period?: number };
+    unhealthy: {
+      probe: string;
+      check?: string | string[];
+      recall?: string;
+      limit: number;
+      timeout: number;
+      period?: number;
+    };
+    /** The command after `--` began. */
+    command: { command: string[] };
     /** The `--check` command ended. `output` is the end of what it printed. */
     check: { command: string; verdict: Verdict; error?: string; took: number; output: string };
   }

@@ -1,5 +1,6 @@
 import type { Context } from '../core/context.ts';
 import { blueprintOf } from '../core/fault.ts';
+import { remember } from '../core/recall.ts';
 import { argumentArray, parsed } from '../core/validate.ts';
 import { showCommand } from '../host/processes/launch.ts';
 import { findProgram } from '../host/tools.ts';
@@ -15,6 +16,8 @@ export type Health = {
   label: string;
   /** The form that a trace may hold. */
   shareable?: string | string[];
+  /** For one that has no such form: the key under which a replay finds it. */
+  recall?: string;
 } & (
   | { kind: 'function'; code: (ctx: Context) => unknown }
   | { kind: 'command'; command: string[] }
@@ -25,7 +28,7 @@ export type Health = {
 /** Seconds that one try may take. */
 export const DEFAULT_TIMEOUT = 5;
 
-export const healthSchema = parsed<HealthCheck, Health>(
+const formSchema = parsed<HealthCheck, Health>(
   "a function, an argument array, a URL such as 'http://db:8080/health', or an address such as 'db:5432'",
   (value): Health | undefined => {
     if (typeof value === 'string' || value instanceof URL) return fromAddress(String(value).trim());
@@ -37,6 +40,11 @@ export const healthSchema = parsed<HealthCheck, Health>(
     const command = argumentArray.safeParse(value).data;
     return command && { kind: 'command', label: showCommand(command), shareable: command, command };
   },
+);
+
+export const healthSchema = formSchema.transform(
+  (health): Health =>
+    health.shareable ? health : Object.assign(health, { recall: remember(`health ${health.label}`, health) }),
 );
 
 /** A mistyped program would otherwise look like a system that is down. */

@@ -2,9 +2,11 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { formatDuration } from '../core/duration.ts';
 import { codeOf, messageOf } from '../core/errors.ts';
+import { redact } from '../core/redact.ts';
 import type { Scope } from '../core/scope.ts';
 import { callUserCode } from '../core/user-code.ts';
 import { show } from '../core/validate.ts';
+import { quoteCommand } from '../host/processes/launch.ts';
 import { HELPER } from '../host/tools.ts';
 import type { Health } from './health.ts';
 import { runInGroup } from './process-group.ts';
@@ -64,7 +66,10 @@ async function ask(scope: Scope, health: Health): Promise<void> {
           errors = (errors + text).slice(-LONGEST_ERROR / 2);
         },
       });
-      if (failure) throw new Error(`it ${failure}${errors.trim() && `: ${errors.trim()}`}`);
+      if (failure)
+        throw new Error(
+          `it ${failure}${errors.trim() && `: ${redact(errors.trim(), quoteCommand(health.command))}`}`,
+        );
       return;
     }
     case 'http': {

@@ -1,8 +1,8 @@
 import * as z from 'zod';
 import type { Context, Fault } from '../core/context.ts';
 import { type Duration, formatDuration, period } from '../core/duration.ts';
-import { faultSchema, makeFault } from '../core/fault.ts';
-import { options, validate } from '../core/validate.ts';
+import { ambient, faultSchema, makeFault } from '../core/fault.ts';
+import { options, refuseExtra, validate } from '../core/validate.ts';
 import { DEFAULT_TIMEOUT, type HealthCheck, healthSchema, requireRunnable } from './health.ts';
 
 export interface WhenHealthyOptions {
@@ -19,7 +19,9 @@ export function whenHealthy(
   check: HealthCheck,
   fault: Fault,
   settings: WhenHealthyOptions = {},
+  ...extra: never[]
 ): (ctx?: Context) => Promise<void> {
+  refuseExtra('metafaults.whenHealthy', extra);
   const schema = z.object({
     check: healthSchema,
     fault: faultSchema,
@@ -32,6 +34,8 @@ export function whenHealthy(
   const given = validate('metafaults.whenHealthy', schema, { check, fault, options: settings });
   const health = given.check;
   const { timeout: limit = 60, checkTimeout: timeout = DEFAULT_TIMEOUT, name = health.label } = given.options;
+  const wait = { health, name, limit, timeout };
+  const isStanding = ambient.getStore() === undefined;
   return makeFault({
     name: 'whenHealthy',
     parts: [{ fault }],
@@ -41,7 +45,7 @@ export function whenHealthy(
     },
     async body({ scope }: Context) {
       const { betweenHealth } = await import('./recovery.ts');
-      await betweenHealth(scope, { health, name, limit, timeout }, fault);
+      await betweenHealth(scope, wait, fault, isStanding);
     },
   }) as (ctx?: Context) => Promise<void>;
 }

@@ -25,7 +25,7 @@ await t.test('the store loses nothing, and the demo leaves only its trace', asyn
     : [];
   const result = await demoUntil(/^(?=.*killDaemons: ended)(?=.*client: [1-9]).*drop packets/s, [], prefix);
   t.match(result, {
-    exitCode: 0,
+    exitCode: 130,
     stdout: /writes: [1-9]\d* acknowledged, 0 lost$/,
     stderr: /private network namespace/,
   });

@@ -63,7 +63,7 @@ await t.test('it holds while a command runs, and fails if that fails', async (t)
   t.equal(await order(), 'OK');
   t.match(
     await gremlins([...disrupt(), '--for=10ms', '--', 'sh', '-c', 'sleep 0.5; echo whole']),
-    { exitCode: 0, stdout: /whole/ },
+    { exitCode: 125, stdout: /whole[\s\S]*no verdict: the disruption ran out/ },
     'a command outlives --for',
   );
 });

@@ -163,10 +163,20 @@ await t.test('TLS on either side, with client certificates', async (t) => {
   );
   t.match(await call(shopClient(t, (await proxyCommand(t, secure.port, ...back)).port), ORDER), real);
   const behind = async (...values) => call(shopClient(t, (await proxyCommand(t, ...values)).port), ORDER);
-  t.match(await behind(secure.port, ...back, '--upstream-servername=10.0.0.1'), real);
+  t.match(
+    await behind(
+      secure.port,
+      ...back.filter((flag) => !flag.includes('servername')),
+      '--upstream-servername=10.0.0.1',
+    ),
+    real,
+  );
   for (const [values, details] of [
     [[secure.port, '--upstream-tls'], /self.signed certificate/],
-    [[secure.port, ...back, '--upstream-servername=10.0.0.2'], /10.0.0.2 is not in the cert's list/],
+    [
+      [secure.port, ...back.filter((flag) => !flag.includes('servername')), '--upstream-servername=10.0.0.2'],
+      /10.0.0.2 is not in the cert's list/,
+    ],
     [[plain.port, '--upstream-tls'], /failed: it does not speak TLS$/],
   ])
     t.match(await behind(...values), { status: 'UNAVAILABLE', details });
@@ -231,11 +241,20 @@ await t.test('bad usage is refused by name', async (t) => {
       /Did you mean \/shop.Shop\/order/,
     ],
   ];
+  const defaults = ['--protocol=grpc', '--listen=5300', '--upstream=5301'];
   const proxy = (flags) =>
-    gremlins(['proxy', '--protocol=grpc', '--listen=5300', '--upstream=5301', ...flags]);
+    gremlins([
+      'proxy',
+      ...defaults.filter((each) => !flags.some((flag) => flag.startsWith(each.replace(/=.*/, '=')))),
+      ...flags,
+    ]);
   for (const [flags, stderr] of cases) t.match(await proxy(flags), { exitCode: 2, stderr });
   t.match(await proxy([`--listen=${port}`]), { failed: true, stderr: /cannot listen on .*: it is in use/ });
   const failed = await proxy([...rules({ endpoint: ORDER, error: 'OK' }), '--', 'false']);
   t.match(failed, { exitCode: 1, stderr: /false exited with status 1/ });
-  t.notMatch(failed.stdout + failed.stderr, 'gremlins replay', "a proxy's rules cannot be replayed");
+  const [, trace] = failed.stdout.match(/^replay: gremlins replay (\S+) -- false$/m);
+  t.match(await gremlins(['replay', trace, '--', 'false']), {
+    exitCode: 1,
+    stderr: /grpc: disrupt \/shop.Shop\/order/,
+  });
 });

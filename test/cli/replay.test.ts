@@ -38,8 +38,8 @@ await t.test(
 
     const result = await gremlins(['replay', trace], asStranger());
     t.match(result, {
-      exitCode: 0,
-      stderr: /^warning: cannot repeat your function mine.both, only the faults/,
+      exitCode: 125,
+      stderr: /warning: cannot repeat your function mine.both, only the faults/,
     });
     const starts = (from) => readTrace(from).events.filter(({ builtin }) => builtin);
     t.same(
@@ -68,7 +68,7 @@ await t.test('a fault that a command ended is ended as early, or held for that c
   const command = ['--', 'sh', '-c', `! grep -q 'T (stopped)' /proc/${server.pid}/status`];
   const result = await gremlins([...fault('pauseDaemons', [server.target], '1h'), ...command]);
   const [, trace] = result.stdout.match(/^replay: gremlins replay (\S+) -- sh -c/m);
-  t.match(await gremlins(['replay', trace]), { exitCode: 0, stdout: /1 run/ });
+  t.match(await gremlins(['replay', trace]), { exitCode: 125, stdout: /1 run/ });
   t.match(await gremlins(['replay', trace, ...command]), { exitCode: 1, stderr: /exited with status 1/ });
   t.ok(isRunning(server.pid));
 });
@@ -81,7 +81,7 @@ await t.test('a replay that cannot follow says where, and a reused pid is left a
     ...faultEvents({ at: 0.02, name: 'last', parameters: { targets: [target], duration: 0 } }),
   ]);
   const result = await gremlins(['replay', trace]);
-  t.match(result, { exitCode: 1, stderr: `could not follow its trace: pause at ${trace}:2` });
+  t.match(result, { exitCode: 125, stderr: `could not follow its trace: pause at ${trace}:2` });
   t.match(result.stderr, `${trace}:6: the trace hit db (pid ${pid})`);
   t.equal(applied(result).length, 1);
   t.match(await gremlins(['replay', trace, '--trace', trace]), { exitCode: 2, stderr: /would overwrite/ });

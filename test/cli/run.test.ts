@@ -19,7 +19,7 @@ await t.test('a one-shot run stops at its first failure, and ends with a summary
   t.match(
     result.stdout,
     new RegExp(
-      `^faults: 1 run, 1 skipped, 0 failed\n.*sleep .pid ${pid}.\nseed: \\d+\ntrace: ${process.env.GREMLINS_STATE_DIR}/traces/`,
+      `^faults: 1 run, 1 skipped, 0 failed\n.*sleep .pid ${pid}.\nfailed: no process matches absent\nseed: \\d+\ntrace: ${process.env.GREMLINS_STATE_DIR}/traces/`,
     ),
   );
   t.match(readTrace(result).header, {
@@ -102,7 +102,7 @@ export const profile = [absent, throws, works].map((fault) => triggers.Periodic(
       await running.logged(new RegExp(`${line}.*${line}`, 's'));
     running.kill('SIGINT');
     const { exitCode, stdout, stderr } = await running;
-    t.equal(exitCode, 0);
+    t.equal(exitCode, 1);
     t.match(stderr.split('\n')[1], /warning: absent could not run now: no process matches absent/);
     t.match(stderr, 'line one\\nerror: forged \\u001b[2J', "a user's text stays text");
     t.match(stdout, /^faults: [1-9]\d* run, [1-9]\d* skipped, [1-9]\d* failed/);
@@ -116,7 +116,7 @@ await t.test(
     await idle.logged(/skipped/);
     idle.kill('SIGTERM');
     t.match(await idle, { exitCode: 1, stderr: /none took hold/ });
-    t.equal((await gremlins(['-p', `triggers.Periodic(600, ${ABSENT})`, '--for', '100ms'])).exitCode, 0);
+    t.equal((await gremlins(['-p', `triggers.Periodic(600, ${ABSENT})`, '--for', '100ms'])).exitCode, 125);
 
     const broken = gremlins(['-p', `triggers.Periodic(0.01, metafaults.when(() => nonsense, ${ABSENT}))`]);
     await broken.logged(/error: nothing is named nonsense/);

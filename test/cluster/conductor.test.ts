@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { dirname, join } from 'node:path';
 import t from 'tap';
-import { clusterFaultFrom, clusterRisks } from '../../src/cluster/record.ts';
+import { clusterRisks, readRecord, recordedFault } from '../../src/cluster/record.ts';
 import { cluster, loadCluster, metafaults, partitions } from '../../src/index.ts';
 import { clusterModule, makeCertificate, startNodes, TOKEN } from '../helpers/cluster.ts';
 import { gremlins, hold, readTrace } from '../helpers/gremlins.ts';
@@ -10,6 +10,8 @@ import { addressOf, enterLab, scratch } from '../helpers/lab.ts';
 import { firewallRules } from '../helpers/network.ts';
 import { isRunning, isStopped, start } from '../helpers/processes.ts';
 import { until } from '../helpers/wait.ts';
+
+const clusterFaultFrom = (builtin, parameters) => recordedFault('run', readRecord(builtin, parameters));
 
 enterLab(3);
 process.env.GREMLINS_TOKEN = TOKEN;

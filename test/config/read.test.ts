@@ -1,6 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import t from 'tap';
 import * as z from 'zod';
+import { parseJson, writeJson } from '../../src/config/json.ts';
 import { parseSource, readConfig } from '../../src/config/read.ts';
 import { byteSize, whole } from '../../src/config/values.ts';
 import { vocabulary } from '../../src/config/vocabulary.ts';
@@ -116,4 +118,53 @@ t.test('conditions mean what their logic says', async (t) => {
   );
   for (const data of [{}, { field: 'a' }, { equals: 1 }, { and: [] }])
     t.notOk(condition.safeParse(data).success);
+});
+
+t.test('a file is read as it was written, or refused', async (t) => {
+  const read = (text) => parseSource(text, 'f.yml').data;
+  t.strictSame(read('a: 10276657743932975437\nb: -5\nc: 0x10\nd: 1.5'), {
+    a: 10276657743932975437n,
+    b: -5,
+    c: 16,
+    d: 1.5,
+  });
+  t.throws(
+    () => read('a: 1\nb: {v:2}'),
+    /^f.yml:2: v:2 is read as one word. Put a space after the colon: v: 2/,
+  );
+  t.throws(() => read('1: a\n"1": b'), /^f.yml:2: .* 1 is given twice/);
+  t.equal(
+    read(`base: &base { size: 2 }\nitems:\n${'  - { <<: *base, other: *base }\n'.repeat(1000)}`).items.length,
+    1000,
+  );
+  t.throws(
+    () => read(Array.from({ length: 60_000 }, (_, key) => `k${key}: 1`).join('\n')),
+    /more keys than the limit of 50000/,
+  );
+  const roundTrips = (value) =>
+    isDeepStrictEqual(read(`a: ${JSON.stringify(value)}`).a, JSON.parse(JSON.stringify(value)));
+  const small = fc.jsonValue().filter((value) => !/\d{16}|"<<"/.test(JSON.stringify(value)));
+  t.doesNotThrow(() => fc.assert(fc.property(small, roundTrips), { seed: 1, numRuns: 300 }));
+});
+
+t.test('64-bit numbers are compared and written exactly', async (t) => {
+  const { schema: condition, compile } = vocabulary({ subjects: { field: (name) => (ctx) => ctx[name] } });
+  const holds = (text, json) =>
+    compile(parseSource(`{ field: id, ${text} }`, 'f').parse(condition))(parseJson(json));
+  for (const [text, answers] of Object.entries({
+    'equals: 9007199254740993': [false, true],
+    'in: ["9007199254740993"]': [false, true],
+    'above: 9007199254740992': [false, true],
+    'below: 9007199254740993': [true, false],
+  }))
+    t.same(
+      ['{"id":9007199254740992}', '{"id":9007199254740993}'].map((json) => holds(text, json)),
+      answers,
+      text,
+    );
+  const original = '{"id":1,"price":1.0,"list":[1e3,0.10]}';
+  t.equal(
+    writeJson({ ...parseJson(original), id: 2n ** 63n }, original),
+    '{"id":9223372036854775808,"price":1.0,"list":[1e3,0.10]}',
+  );
 });

@@ -55,7 +55,7 @@ await t.test('a replay that cannot follow its trace says where', async (t) => {
   writeFile('replica.js', replica.replaceAll('query', 'ask'), folder);
   const impatient = writeFile('t.jsonl', readFileSync(failure, 'utf8').replace('"step":60', '"step":2'));
   t.match(await gremlins(['replay', impatient, '--allow-commands']), {
-    exitCode: 2,
+    exitCode: 125,
     stdout: /^diverged at step \d+: cannot deliver query #1 from \d to \d: waiting instead: ask #1/,
   });
 });
@@ -93,7 +93,8 @@ await t.test('no node outlives the run, however it ends', async (t) => {
     ['SIGINT', 130],
   ]) {
     const { config } = scripted([], {
-      clients: [['sleep', '7010']],
+      // The first to run is that of the orderly iteration, which must end.
+      clients: [['sh', '-c', 'mkdir $0 || exec sleep 7010', join(scratch(), 'once')]],
       faults: [{ do: { pause: 0, duration: '1h' }, always: true }],
     });
     config.nodes.start.unshift('sh', '-c', '(setsid sleep 7011 &); "$@"; :', 'wrapper');
@@ -104,7 +105,7 @@ await t.test('no node outlives the run, however it ends', async (t) => {
     const all = () => pidsMatching(/scripted-node|sleep 701/);
     await until(
       'all have started, and one is paused',
-      () => pidsMatching(/^sleep 701/).length === 4 && all().some(isStopped),
+      () => pidsMatching(/^sleep 701/).length === 7 && all().some(isStopped),
     );
     running.kill(signal);
     t.equal((await running).exitCode, exitCode);
@@ -139,7 +140,7 @@ await t.test('a pass warns of a client that failed in every iteration', async (t
   const { exitCode, stderr } = await gremlins(['explore', writeFile('c.json', config), '--out', scratch()]);
   t.same(
     [exitCode, stderr.match(/client \d.*/g)],
-    [0, ['client 1 failed in every iteration: it exited with status 1']],
+    [125, ['client 1 failed in every iteration: it exited with status 1']],
   );
 });
 

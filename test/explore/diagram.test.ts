@@ -4,7 +4,7 @@ import t from 'tap';
 import { requireTool } from '../../src/host/tools.ts';
 import { exploreScript } from '../helpers/explore.ts';
 import { gremlins } from '../helpers/gremlins.ts';
-import { enterLab } from '../helpers/lab.ts';
+import { enterLab, scratch } from '../helpers/lab.ts';
 
 enterLab();
 
@@ -18,7 +18,7 @@ t.test('a failure is drawn as a sequence diagram, in which markup stays text', a
       [2, 1, { type: 'vote', round: 2 }],
     ],
     {
-      check: ['sh', '-c', 'echo "$0"; false', MARKUP],
+      check: ['sh', '-c', 'echo "$0"; mkdir $1 2>&-', MARKUP, `${scratch()}/orderly`],
       faults: [
         { when: { type: 'lost' }, do: 'drop' },
         { when: { step: 4 }, do: { crash: 1 } },

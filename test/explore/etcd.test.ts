@@ -4,6 +4,7 @@ import t from 'tap';
 import { parse } from 'yaml';
 import { SCHEDULERS } from '../../src/explore/schedulers.ts';
 import { explore } from '../../src/index.ts';
+import { explored } from '../helpers/explore.ts';
 import { readTrace } from '../helpers/gremlins.ts';
 import { enterLab, ROOT, scratch } from '../helpers/lab.ts';
 import { pidsMatching, procFile, run } from '../helpers/processes.ts';
@@ -12,7 +13,7 @@ enterLab();
 
 const directory = join(ROOT, 'examples/etcd-raft');
 const example = parse(readFileSync(join(directory, 'explore.yml'), 'utf8'));
-const patient = { idle: 30, drain: 120, check: 120, start: 120 };
+const patient = { idle: 30, wait: 1, drain: 120, check: 120, start: 120 };
 
 /** The established connections in this lab, each with the process that holds it. */
 async function connections() {
@@ -56,7 +57,7 @@ await t.test(
     t.same(seen.direct, []);
     t.ok(seen.through >= 12, `${seen.through} sightings of connections from the interceptor`);
 
-    const { events } = readTrace(join(out, 'trace.jsonl'));
+    const events = explored(out);
     const delivered = events.filter((event) => event.type === 'deliver');
     const termsOf = (wanted) =>
       delivered.filter(({ message }) => message.type === wanted).map(({ fields }) => fields.term);

@@ -231,9 +231,12 @@ t.test('generators', async (t) => {
 });
 
 t.test('a rule that does not fit its message is reported', async (t) => {
-  const { warnings, got } = await exploreScript(SCRIPT, {
+  const { verdict, reason, got } = await exploreScript(SCRIPT, {
     faults: [{ when: { type: 'e' }, do: { increment: 'round' } }],
   });
   t.same(got, ALL);
-  t.same(warnings, ['faults[0] (increment): cannot increment round of e, which is nothing']);
+  t.same(
+    [verdict, reason],
+    ['failed', 'faults[0] (increment): cannot increment round of e, which is nothing'],
+  );
 });

@@ -1,12 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import fc from 'fast-check';
 import t from 'tap';
 import { randomStream } from '../../src/core/random.ts';
 import { SCHEDULERS } from '../../src/explore/schedulers.ts';
 import { explore } from '../../src/index.ts';
-import { exploreScript, scripted, writeFile } from '../helpers/explore.ts';
-import { readTrace } from '../helpers/gremlins.ts';
+import { explored, exploreScript, scripted, writeFile } from '../helpers/explore.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';
 import { fixture, pidsMatching } from '../helpers/processes.ts';
 
@@ -67,7 +65,7 @@ t.test('a message that a timer sends is waited for, and a node that never rests 
     timeouts: { step: '100ms', idle: 60 },
     scheduler: { steps: 1 },
   });
-  t.match(busy.events.at(-1), { type: 'judged', timers: true });
+  t.match(busy.events.at(-2), { type: 'judged', timers: true });
 });
 
 t.test('when the steps run out, the remaining messages and clients run before the check', async (t) => {
@@ -140,7 +138,7 @@ t.test("a user's scheduler and translator come from modules beside the config", 
     { count: 2, protocol: './lines.js', scheduler: { type: './last.ts', iterations: 1 } },
   );
   await explore(writeFile('config.json', config, folder), { out: folder });
-  const { events } = readTrace(join(folder, 'trace.jsonl'));
+  const events = explored(folder);
   t.same(
     events.flatMap(({ fields }) => fields?.size ?? []),
     [5, 4],
@@ -161,12 +159,12 @@ t.test('gRPC calls between nodes are scheduled message by message', async (t) =>
     protocol: 'grpc',
     proto: fixture('ledger.proto'),
     scheduler: { iterations: 1 },
-    timeouts: { step: 60, idle: 1 },
+    timeouts: { step: 60, idle: 1, wait: 0 },
     faults: [{ when: { from: 1, direction: 'downstream' }, do: { increment: 'amount_cents' }, always: true }],
   };
   const { steps } = await explore(config, { out: scratch() });
   t.equal(steps, 5, 'two requests, two replies and the fault');
-  t.same(readFileSync(log, 'utf8').trim().split('\n').sort(), ['0 got 6', '1 got 5']);
+  t.same(readFileSync(log, 'utf8').trim().split('\n').slice(2).sort(), ['0 got 6', '1 got 5']);
 });
 
 t.test('pct runs the thread of highest priority, and changes its mind at most depth - 1 times', async (t) => {

@@ -30,6 +30,9 @@ function context() {
     random: randomStream(1, 'contract'),
     spared: [],
     others: () => [],
+    draw: (_name, choose) => choose(),
+    announce() {},
+    wasAnnounced: () => false,
     notes,
     note: (more) => void Object.assign(notes, JSON.parse(JSON.stringify(more))),
   };
@@ -67,6 +70,7 @@ for (const [name, { definition }] of builtins()) {
     await effect.apply(state, ctx);
     await effect.verify(state, ctx);
     t.ok(await isApplied(), 'apply can be seen from outside');
+    t.equal(await effect.inspect?.(state, ctx), undefined, 'an inspection finds it holding');
     // A healer has only what the journal kept.
     const stored = JSON.parse(JSON.stringify(state));
     await effect.revert(stored, ctx);

@@ -254,7 +254,12 @@ await t.test(
     const path = join(scratch(), 'log');
     writeFileSync(path, 'one two');
     const { effect } = faults.truncateFile.definition;
-    const ctx = { id: 'growing', random: randomStream(1, 'log'), note: () => appendFileSync(path, ' three') };
+    const ctx = {
+      id: 'growing',
+      random: randomStream(1, 'log'),
+      draw: (_name, choose) => choose(),
+      note: () => appendFileSync(path, ' three'),
+    };
     await effect.apply((await effect.prepare({ path, bytes: 3 }, ctx)).state, ctx);
     t.equal(readFileSync(path, 'utf8'), 'one two th');
     t.match(await gremlins(['restore', path]), { exitCode: 0 });

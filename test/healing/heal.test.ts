@@ -63,7 +63,7 @@ await t.test('status says what is in force, on whom, and for how much longer', a
   );
 });
 
-await t.test('heal ends everything, and live runs exit 0', async (t) => {
+await t.test('heal ends everything, and only an endless run then passes', async (t) => {
   const pids = [sleeper(t), sleeper(t), sleeper(t)];
   const module = writeModule(
     `export const profile = [triggers.Periodic(0.01, faults.pauseDaemons([{ pid: ${pids[0]} }], 600))];`,
@@ -77,7 +77,7 @@ await t.test('heal ends everything, and live runs exit 0', async (t) => {
   t.equal((await gremlins(['heal'])).exitCode, 0);
   t.same(pids.map(isRunning), [true, true, true], 'also the fault of a run that is hung');
   runs[2].running.kill('SIGCONT');
-  for (const { running } of runs) t.equal((await running).exitCode, 0);
+  for (const [index, { running }] of runs.entries()) t.equal((await running).exitCode, index === 0 ? 0 : 125);
 });
 
 await t.test('heal --orphans, and the next start, take only what has no live owner', async (t) => {
@@ -99,7 +99,7 @@ await t.test('halt heals, and refuses all injection until resume', async (t) => 
   const { running } = await hold(t, pause(pid));
   t.equal((await gremlins(['halt'])).exitCode, 0);
   t.ok(isRunning(pid));
-  t.equal((await running).exitCode, 0);
+  t.equal((await running).exitCode, 125);
   for (const values of [pause(pid), ['-f', '() => console.log("called")']]) {
     const result = await gremlins(values);
     t.match(result, { exitCode: 1, stderr: /halted.*gremlins resume/ });
@@ -231,7 +231,7 @@ await t.test('a run whose state folder is deleted still ends its faults', async 
   const holders = [await hold(t, pause(pid)), await hold(t, fault('killDaemons', [server.target], 9, 600))];
   for (const part of ['journal', ''])
     rmSync(join(process.env.GREMLINS_STATE_DIR, part), { recursive: true, maxRetries: 5 });
-  for (const { running } of holders) t.equal((await running).exitCode, 0);
+  for (const { running } of holders) t.equal((await running).exitCode, 125);
   t.ok(isRunning(pid));
   t.ok(server.listens());
 });

@@ -108,6 +108,7 @@ await t.test('after 100 short faults no helper and no zombie remains', async (t)
   ]);
   await running.logged(/idle/);
   t.same((await run(['ps', '--ppid', String(running.pid), '-o', 'args='])).match(/^\S+/gm), [
+    'gremlins-log',
     'gremlins-watchdog',
   ]);
   running.kill('SIGTERM');

@@ -25,9 +25,20 @@ export function scripted(script, { count = 3, ...more } = {}) {
     JSON.stringify(script),
   ];
   // The longest waits only turn a hang into a message, also on a loaded machine.
-  const timeouts = { idle: 0, step: 60, drain: 60, ...more.timeouts };
+  const timeouts = { idle: 0, wait: 0, step: 60, drain: 60, ...more.timeouts };
   const config = { nodes: { count, start }, protocol: 'jsonl', ...more, timeouts };
   return { config, noted: () => readFileSync(log, 'utf8').split('\n').filter(Boolean) };
+}
+
+/** The events of a search, without those of its orderly iteration unless that was the only one. */
+export function explored(out) {
+  const { events } = readTrace(join(out, 'trace.jsonl'));
+  return events.slice(
+    Math.max(
+      0,
+      events.findIndex(({ iteration }) => iteration === 1),
+    ),
+  );
 }
 
 /** Explores once, in this process. `got` is what the nodes received, as `NODE:TYPE`. */
@@ -36,7 +47,7 @@ export async function exploreScript(script, { scheduler, ...more } = {}) {
   const out = scratch();
   const search = { type: faultsFirst, iterations: 1, replays: 0, seed: 1, ...scheduler };
   const result = await explore({ ...config, scheduler: search }, { out });
-  const { events } = readTrace(join(out, 'trace.jsonl'));
+  const events = explored(out);
   return {
     ...result,
     events,

@@ -15,6 +15,10 @@ export async function virtualRun(body, { seed = 1, stopAt = Infinity } = {}) {
   const runtime = {
     seed,
     exports: new Map(),
+    interruption: stop.signal,
+    get failure() {
+      return result.failure && { error: result.failure };
+    },
     clock: {
       now: () => now,
       sleep: (seconds, signal) =>
@@ -27,8 +31,15 @@ export async function virtualRun(body, { seed = 1, stopAt = Infinity } = {}) {
     },
     journal: {
       newId: () => String(events.length),
-      others: () => [],
-      add: () => ({ notes: {}, note() {}, hold() {}, end: async (revert) => revert() }),
+      neighbours: () => ({ others: () => [] }),
+      add: () => ({
+        notes: {},
+        note() {},
+        hold() {},
+        isOurs: () => true,
+        reapply: async (apply) => apply(),
+        end: async (revert) => revert(),
+      }),
     },
     record(path, event) {
       for (const listener of listeners) listener({ at: now, path, ...event });

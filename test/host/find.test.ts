@@ -31,7 +31,10 @@ enterLab(1);
 const programs = scratch();
 
 async function find(targets, seed = 1) {
-  const matches = await findTargets(targetsSchema.parse(targets), { random: randomStream(seed, 'find') });
+  const matches = await findTargets(targetsSchema.parse(targets), {
+    random: randomStream(seed, 'find'),
+    draw: (_name, choose) => choose(),
+  });
   return matches.map(({ members }) => members.map(({ pid }) => pid));
 }
 

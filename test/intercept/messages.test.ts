@@ -159,7 +159,7 @@ t.test('a message can set off a fault on the host, or on the upstream', async (t
 });
 
 t.test("a user's function may wait, and one that throws harms no message", async (t) => {
-  const { port, stop } = await before(t, [
+  const { port, events } = await before(t, [
     {
       when: sent('a'),
       do: async (message) => message.sleep('30ms').then(() => message.run(messages.duplicate())),
@@ -167,7 +167,10 @@ t.test("a user's function may wait, and one that throws harms no message", async
     { name: 'faulty', when: sent('b'), do: (message) => message.fields.no.such },
   ]);
   t.equal(typesIn(await exchange(t, port, lines('abc'))), 'aabc');
-  t.match(await stop(), [/^faulty: Cannot read/]);
+  t.match(
+    events.filter(({ failed }) => failed),
+    [{ reason: /^faulty: Cannot read/ }],
+  );
 });
 
 t.test('a behaviour outside its place, or with a bad value, says so', async (t) => {

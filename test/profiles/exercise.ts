@@ -14,7 +14,10 @@ export const FAULTS = [
 /** Runs each of a profile's faults, cut short after `seconds`, and checks the server before and after. */
 export async function exercise(t, profile, { isServing, optionsFor = () => ({}), seconds = 0 }) {
   await until('it serves', () => isServing(0, 5));
-  t.notMatch((await gremlins(['-p', profile, '--for', '300ms'], optionsFor(0))).stderr, /warning/);
+  t.notMatch(
+    (await gremlins(['-p', profile, '--for', '300ms'], optionsFor(0))).stderr,
+    /warning: (?!no verdict)/,
+  );
   for (const [index, name] of FAULTS.entries()) {
     const running = gremlins(
       ['-m', `gremlins.profiles.${profile}`, '-f', `${profile}.${name}`],

@@ -111,7 +111,7 @@ async function machine() {
 const before = await machine();
 
 const end = performance.now() + SECONDS * 1000;
-const tally = { applied: {}, errors: {}, signals: {}, mostAtOnce: 0, failedUndos: [] };
+const tally = { applied: {}, errors: {}, signals: {}, statuses: {}, mostAtOnce: 0, failedUndos: [] };
 const count = (table, key) => Object.assign(table, { [key]: (table[key] ?? 0) + 1 });
 
 async function torment(member) {
@@ -128,6 +128,7 @@ async function torment(member) {
     count(tally.signals, signal);
     running.kill(signal);
     if (signal === 'SIGSTOP') await setTimeout(8000).then(() => running.kill('SIGKILL'));
+    if (signal === 'SIGTERM') count(tally.statuses, (await running).exitCode ?? 0);
     for (const line of (await running).stderr.split('\n').filter((each) => /^\{.*\}$/.test(each))) {
       const { type, path, outcome, error, inner } = JSON.parse(line);
       const name = path?.replace(/.*\/|#\d+$/g, '');
@@ -162,6 +163,12 @@ await t.test('the machine ends as it began', { timeout: (SECONDS + 500) * 1000 }
     t.same(complaints, null, 'the watchdog healed all that it took');
   }
   t.same(tally.failedUndos, [], 'no undo failed');
+  t.same(tally.errors, {}, 'no fault failed, so no run would have');
+  t.same(
+    Object.keys(tally.statuses).filter((status) => status !== '0'),
+    [],
+    'each run that was asked to stop passed',
+  );
   t.same(
     Object.keys(tally.applied).sort(),
     Object.keys(faultsFor(members[0])).sort(),

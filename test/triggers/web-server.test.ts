@@ -256,7 +256,9 @@ await t.test(
     await until('it is paused', () => isStopped(pid));
     daemon.kill('SIGTERM');
     t.match((await waiting).body, { state: 'interrupted', error: /stopping/ });
-    t.same([(await daemon).exitCode, isRunning(pid)], [0, true]);
+    // A fault that an earlier request asked for has failed, so the run has.
+    t.same([(await daemon).exitCode, isRunning(pid)], [1, true]);
+    t.match((await daemon).stdout, /^failed: /m);
     idle.destroy();
   },
 );

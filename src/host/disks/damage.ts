@@ -3,6 +3,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf, messageOf, SkipError } from '../../core/errors.ts';
 import { randomStream } from '../../core/random.ts';
+import { validate, wholeNumber } from '../../core/validate.ts';
 import { type Damage, forgetOriginal, MOST_BYTES, readAt, saveOriginal } from '../../healing/originals.ts';
 import { stateFolderPath } from '../../healing/state-folder.ts';
 import { ownUser } from '../self.ts';
@@ -48,14 +49,21 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
   const { size } = stats;
   if (size === 0) throw new SkipError(`${order.path} is empty, so there is nothing to damage`);
 
-  const length = order.bytes ?? (how === 'corrupt' ? 1 : ctx.random.integer(1, Math.min(size, PAGE)));
-  if (length + (order.offset ?? 0) > size)
+  const draw = (name: string, least: number, most: number, limit = Number.MAX_SAFE_INTEGER): number =>
+    ctx.draw(name, (recorded) =>
+      recorded === undefined
+        ? ctx.random.integer(least, most)
+        : validate(`the recorded ${name}`, wholeNumber('a whole number', least, limit), recorded),
+    );
+  const length = order.bytes ?? (how === 'corrupt' ? 1 : draw('bytes', 1, Math.min(size, PAGE), PAGE));
+  const start = how === 'truncate' ? 0 : (order.offset ?? draw('offset', 0, Math.max(0, size - length)));
+  if (length + start > size)
     throw new Error(
-      `${order.path} has ${size} bytes, too few for ${length}${order.offset ? ` from offset ${order.offset}` : ''}`,
+      `${order.path} has ${size} bytes, too few for ${length}${start ? ` from offset ${start}` : ''}`,
     );
   if (length > MOST_BYTES)
     throw new Error(`bytes: expected at most ${MOST_BYTES}, as they are saved, got ${length}`);
-  const offset = how === 'truncate' ? size - length : (order.offset ?? ctx.random.integer(0, size - length));
+  const offset = how === 'truncate' ? size - length : start;
   const amount = `${length} byte${length > 1 ? 's' : ''}`;
   return {
     state: {
@@ -65,7 +73,7 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
       born,
       offset,
       length,
-      seed: ctx.random.integer(0, 2 ** 31),
+      seed: draw('seed', 0, 2 ** 31),
       folder: stateFolderPath(),
     },
     summary:

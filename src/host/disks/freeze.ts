@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import type { EffectContext, Plan } from '../../core/effect.ts';
+import type { EffectContext, Lapse, Plan } from '../../core/effect.ts';
 import { messageOf } from '../../core/errors.ts';
 import { linkOf, readProcFile } from '../proc.ts';
 import { hasCapability, inUserNamespace, OWN_NAME } from '../self.ts';
@@ -70,6 +70,19 @@ export async function apply(mount: Mount, ctx: Context): Promise<void> {
 /** The kernel tells that a file system is frozen only by refusing to freeze it again. */
 export async function verify(mount: Mount, ctx: Context): Promise<void> {
   if (await freeze(mount, ctx.id)) throw new Error(`another program thawed ${mount.point}`);
+}
+
+/** Asking freezes it again, so the journal is asked first whether a healer has taken over. */
+export async function inspect(mount: Mount, ctx: Context): Promise<Lapse | undefined> {
+  ctx.note({ ours: true });
+  if (!(await freeze(mount, ctx.id))) return undefined;
+  try {
+    ctx.note({ ours: true });
+  } catch (error) {
+    await revert(mount, ctx);
+    throw error;
+  }
+  return { reason: `another program thawed ${mount.point}`, mend: () => verify(mount, ctx) };
 }
 
 export async function revert(mount: Mount, ctx: Context): Promise<undefined> {

@@ -1,13 +1,13 @@
 // iptables knows whose an arriving packet is only on a connected socket, and never on loopback. nftables looks
 // the socket up, and so can drop all that comes for those that a target opens during its isolation.
 import { relative } from 'node:path';
-import type { EffectContext, PrepareContext } from '../../core/effect.ts';
+import type { EffectContext, Lapse, PrepareContext } from '../../core/effect.ts';
 import { messageOf } from '../../core/errors.ts';
 import type { Place } from '../resources/enclosure.ts';
 import { findTool, installCommand } from '../tools.ts';
 import type { Pattern } from './flows.ts';
 import { leasedTable, matchFor } from './nft-rules.ts';
-import { readTable, runBatch } from './scripts.ts';
+import { inspectTable, readTable, runBatch } from './scripts.ts';
 
 export interface ArrivalNotes {
   /** Whether the table may be there. */
@@ -69,6 +69,10 @@ export async function dropArrivals(script: string[], ctx: Context): Promise<void
       `${LEAK}, as cutting those needs Linux 5.13 and nft_socket (${messageOf(error).split('\n')[0]})`,
     );
   });
+}
+
+export async function inspectArrivals(script: string[], { id, notes }: Context): Promise<Lapse | undefined> {
+  return notes.dropping ? inspectTable(tableOf(id), script, id) : undefined;
 }
 
 /** Returns how many packets were dropped. */

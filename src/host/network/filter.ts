@@ -1,18 +1,26 @@
 // Drops or refuses the chosen packets. A target's sockets are known by their ports, and those that it opens
 // later by its cgroup: the kernel does not count an older socket as part of a cgroup that its process joins.
 import { relative } from 'node:path';
-import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import type { EffectContext, Lapse, Plan, PrepareContext } from '../../core/effect.ts';
 import type { Measures } from '../../core/events.ts';
-import { enter, leave, type Place, placeFor, requireInside, watchExits } from '../resources/enclosure.ts';
+import {
+  enter,
+  leave,
+  type Place,
+  placeFor,
+  requireInside,
+  requireOccupied,
+} from '../resources/enclosure.ts';
 import { requireTool, runTool, twice } from '../tools.ts';
 import { ownAddresses } from './addresses.ts';
-import { type ArrivalNotes, admitArrivals, dropArrivals, planArrivals } from './arrivals.ts';
+import { type ArrivalNotes, admitArrivals, dropArrivals, inspectArrivals, planArrivals } from './arrivals.ts';
 import { listSockets, type Socket } from './connections.ts';
 import {
   applyFirewall,
   describeFirewall,
   type Firewall,
   type Hook,
+  inspectFirewall,
   planFirewall,
   type Rule,
   revertFirewall,
@@ -46,6 +54,8 @@ export interface Notes extends ArrivalNotes {
 type Context = EffectContext<State, Notes>;
 
 const HOOKS: Record<Side, Hook> = { in: 'INPUT', out: 'OUTPUT' };
+/** The rules as they were installed, which may name more sockets than the plan did. */
+const applied = new WeakMap<State, Firewall>();
 const RESET = 'REJECT --reject-with tcp-reset';
 
 export async function prepare(
@@ -94,6 +104,7 @@ export async function apply(state: State, ctx: Context): Promise<void> {
   const firewall = planFirewall(ctx.id, rulesFor(state, patterns), state.duration);
   await applyFirewall(firewall);
   await verifyFirewall(firewall);
+  applied.set(state, firewall);
   await dropArrivals(state.arrivals, ctx);
   if (answer !== 'reset') return;
 
@@ -113,10 +124,21 @@ export function verify({ places }: State): void {
   places.forEach(requireInside);
 }
 
-export function watch({ places }: State, ctx: Context): Promise<void> {
-  const consequence =
-    'A process that takes its place is hit on the same ports, but not on connections that it opens';
-  return watchExits(places, () => consequence, ctx);
+export async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
+  await requireOccupied(
+    state.places,
+    ctx,
+    () => 'A process that takes its place is hit on the same ports, but not on connections that it opens',
+  );
+  const found = await Promise.all([
+    inspectFirewall(applied.get(state) as Firewall),
+    inspectArrivals(state.arrivals, ctx),
+  ]);
+  const lapses = found.filter((lapse) => lapse !== undefined);
+  const mend = async (remaining: number): Promise<void> => {
+    for (const lapse of lapses) await lapse.mend(remaining);
+  };
+  return lapses[0] && { reason: lapses[0].reason, mend };
 }
 
 export async function revert({ firewall, places }: State, ctx: Context): Promise<Measures> {

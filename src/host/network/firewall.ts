@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { duration } from '../../core/duration.ts';
+import type { Lapse } from '../../core/effect.ts';
 import { messageOf } from '../../core/errors.ts';
 import { hasCapability, inUserNamespace } from '../self.ts';
 import { requireTool, runTool, twice } from '../tools.ts';
@@ -103,13 +104,28 @@ export async function applyFirewall(firewall: Firewall): Promise<void> {
 
 export async function verifyFirewall(firewall: Firewall): Promise<void> {
   await everyFamily(firewall, async ({ family, save, rules }) => {
-    const installed = (await readOwn(firewall, save)).rules.length;
-    const leased = firewall.lease === null || readFileSync(leaseFile(firewall, family), 'utf8') !== '';
-    if (installed === rules.length + hooksIn(firewall, rules).length && leased) return;
+    const installed = await readOwn(firewall, save);
+    const lease = leaseFile(firewall, family);
+    const leased = firewall.lease === null || (existsSync(lease) && readFileSync(lease, 'utf8') !== '');
+    if (installed.isShadowed)
+      throw new Error(`another program has put an ACCEPT before the IPv${family} rules`);
+    if (installed.rules.length === rules.length + hooksIn(firewall, rules).length && leased) return;
     throw new Error(
       `the IPv${family} rules were not there when read back. Is another program rewriting the firewall?`,
     );
   });
+}
+
+export function inspectFirewall(firewall: Firewall): Promise<Lapse | undefined> {
+  const mend = async (remaining: number): Promise<void> => {
+    await revertFirewall(firewall);
+    await applyFirewall({ ...firewall, lease: firewall.lease && Math.ceil(remaining) + LEASE_MARGIN });
+    await verifyFirewall(firewall);
+  };
+  return verifyFirewall(firewall).then(
+    () => undefined,
+    () => ({ reason: 'another program changed the firewall', mend }),
+  );
 }
 
 /** Removes whatever of the effect's chains is there, and returns how many packets they stopped. */
@@ -163,11 +179,17 @@ function commit({ id, table }: Firewall, restore: string, lines: string[]): Prom
 async function readOwn(
   { id, table }: Firewall,
   save: string,
-): Promise<{ chains: string[]; rules: { count: number; text: string }[] }> {
-  const lines = (await runTool([save, '--counters', '--table', table]))
-    .split('\n')
-    .filter((line) => line.includes(`GREMLINS-${id}-`));
+): Promise<{ chains: string[]; rules: { count: number; text: string }[]; isShadowed: boolean }> {
+  const all = (await runTool([save, '--counters', '--table', table])).split('\n');
+  const isOwn = (line: string): boolean => line.includes(`GREMLINS-${id}-`);
+  const lines = all.filter(isOwn);
   return {
+    isShadowed: HOOKS.some((hook) => {
+      const inHook = all.filter((line) => line.includes(`] -A ${hook} `));
+      return inHook
+        .slice(0, Math.max(0, inHook.findIndex(isOwn)))
+        .some((line) => line.endsWith(' -j ACCEPT'));
+    }),
     chains: lines.flatMap((line) => line.match(/^:(\S+)/)?.[1] ?? []),
     rules: lines.flatMap((line) => {
       const [, count, text] = line.match(/^\[(\d+):\d+\] -A (.*)$/) ?? [];

@@ -1,10 +1,13 @@
 // Loss, delay and rate limits. The host's own devices and their qdiscs are never changed: an nftables hook
 // diverts the chosen packets through a veth pair of the effect's own, which has the qdisc and hands them back.
+
 import { existsSync, writeFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import type { EffectContext, Lapse, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import type { Measures } from '../../core/events.ts';
+import { readProcFile } from '../proc.ts';
+import { requireAlive, type Serving, watched } from '../processes/exits.ts';
 import { inUserNamespace } from '../self.ts';
 import { requireTool, twice } from '../tools.ts';
 import { ownAddresses } from './addresses.ts';
@@ -14,8 +17,9 @@ import type { Narrowing } from './narrowing.ts';
 import { devicesOf, hookOf, LAST_STAGE, type Lane, nftScript } from './nft-rules.ts';
 import { requireTap, startRelay, stopRelays, watchRelays } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
-import { readTable, runBatch } from './scripts.ts';
+import { inspectTable, isIntact, readTable, runBatch } from './scripts.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from './settings.ts';
+import { isServed } from './sockets.ts';
 import { requireSockets, selectTraffic } from './traffic.ts';
 
 /** What happens to the packets. */
@@ -39,6 +43,7 @@ export interface State {
   relay?: RelayOrder;
   settings: Setting[];
   drain: number;
+  targets: Serving[];
 }
 
 export interface Notes extends Returned {
@@ -66,7 +71,7 @@ export async function prepare(
   requireSockets(traffic);
   const lanes = await chooseLanes(traffic, queued, ctx);
   const table = `gremlins_${ctx.id}`;
-  const taken = new Set(ctx.others().map(({ state }) => state.stage));
+  const taken = new Set(ctx.others(({ stage }) => stage));
   let stage = 1 + (Number.parseInt(ctx.id, 36) % LAST_STAGE);
   while (taken.has(stage)) stage = 1 + (stage % LAST_STAGE);
 
@@ -96,8 +101,12 @@ export async function prepare(
       lanes,
       scripts,
       relay: relay && { ...relay, lifetime: narrowing.duration + RELAY_START },
-      settings: onLoopback ? settingsToBorrow(LOOPBACK_SETTINGS, ctx.others) : [],
+      settings: onLoopback ? settingsToBorrow(LOOPBACK_SETTINGS, ctx) : [],
       drain: Math.min(wait, LONGEST_DRAIN),
+      targets: traffic.matches.map((match, index) => ({
+        ...watched(match),
+        ports: traffic.hits[index]?.ports ?? [],
+      })),
     },
     summary: `${verb} ${traffic.label}`,
     hits: traffic.hits,
@@ -139,10 +148,17 @@ export async function apply({ lanes, scripts, relay, settings }: State, ctx: Con
 }
 
 export async function verify({ table, scripts }: State): Promise<void> {
-  const found = await readTable(`netdev ${table}`);
-  if (found?.leased && found.rules === scripts.nft.filter((line) => line.startsWith('add rule')).length)
-    return;
+  if (await isIntact(`netdev ${table}`, scripts.nft)) return;
   throw new Error('the rules were not there when read back. Is another program rewriting the firewall?');
+}
+
+export async function inspect({ table, scripts, targets }: State, ctx: Context): Promise<Lapse | undefined> {
+  await requireAlive(targets, ctx, isServed);
+  const devices = readProcFile(process.pid, 'net/dev');
+  const made = scripts.ip.flatMap((line) => line.match(/^link add (\S+)/)?.[1] ?? []);
+  const lost = made.find((name) => !devices.includes(`${name}:`));
+  if (lost) throw new Error(`another program removed the device ${lost}, so the fault no longer holds`);
+  return inspectTable(`netdev ${table}`, scripts.nft, ctx.id);
 }
 
 export function watch(_state: State, ctx: Context): Promise<void> {

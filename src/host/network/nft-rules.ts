@@ -61,13 +61,24 @@ export function nftScript(ruleset: Ruleset): string[] {
 
 /** A table with the counter `hit`, and the set `lease` of protocols, which the kernel empties soon after `duration`. */
 export function leasedTable(table: string, duration: number): string[] {
-  const lease = Math.ceil(duration) + LEASE_MARGIN;
-  const time = `${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
+  const timeout = timeoutFor(duration);
   return [
     `add table ${table}`,
     `add counter ${table} hit`,
-    `add set ${table} lease { type ether_type; flags timeout; elements = { ip timeout ${time}, ip6 timeout ${time} }; }`,
+    `add set ${table} lease { type ether_type; flags timeout; elements = { ip ${timeout}, ip6 ${timeout} }; }`,
   ];
+}
+
+/** The same script, with a lease for another duration. */
+export function withLease(script: string[], duration: number): string[] {
+  return script.map((line) =>
+    line.startsWith('add set ') ? line.replace(/timeout \d+d\d+s/g, timeoutFor(duration)) : line,
+  );
+}
+
+function timeoutFor(duration: number): string {
+  const lease = Math.ceil(duration) + LEASE_MARGIN;
+  return `timeout ${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
 }
 
 function laneChains({ table, action }: Ruleset, lane: Lane): string[] {

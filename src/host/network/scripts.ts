@@ -1,5 +1,7 @@
+import type { Lapse } from '../../core/effect.ts';
 import { messageOf } from '../../core/errors.ts';
 import { runTool } from '../tools.ts';
+import { withLease } from './nft-rules.ts';
 
 export async function runBatch(tool: 'ip' | 'tc' | 'nft', lines: string[], effect: string): Promise<void> {
   if (lines.length === 0) return;
@@ -25,5 +27,31 @@ export async function readTable(
     packets: items.find(({ counter }) => counter)?.counter?.packets ?? 0,
     rules: items.filter(({ rule }) => rule).length,
     leased: items.some(({ set }) => set?.elem),
+  };
+}
+
+/** Whether all that the script made of the table is there. */
+export async function isIntact(table: string, script: string[]): Promise<boolean> {
+  const found = await readTable(table);
+  return (
+    found?.leased === true && found.rules === script.filter((line) => line.startsWith('add rule')).length
+  );
+}
+
+export async function inspectTable(
+  table: string,
+  script: string[],
+  effect: string,
+): Promise<Lapse | undefined> {
+  if (await isIntact(table, script)) return undefined;
+  return {
+    reason: 'another program changed the firewall',
+    // One transaction. Adding the table first lets it be deleted whether or not it is there.
+    mend: (remaining) =>
+      runBatch(
+        'nft',
+        [`add table ${table}`, `delete table ${table}`, ...withLease(script, remaining)],
+        effect,
+      ),
   };
 }

@@ -18,13 +18,16 @@ export interface Returned {
 }
 
 /** Those of the settings that are off, or that are on only because another effect needs them. */
-export function settingsToBorrow(wanted: Setting[], others: () => { state: Borrower }[]): Setting[] {
+export function settingsToBorrow(
+  wanted: Setting[],
+  ctx: Pick<EffectContext<Borrower, Returned>, 'others'>,
+): Setting[] {
   // The journal is read on both sides of the switches, as another effect may begin or end in between.
-  const before = filesOf(others());
+  const before = filesOf(ctx);
   const off = wanted.filter(
     ({ file, on }) => !readFileSync(file, 'utf8').split(/\s/).includes(on.replace('+', '')),
   );
-  const after = filesOf(others());
+  const after = filesOf(ctx);
   off.forEach(requireWritable);
   return wanted.filter(
     (setting) => off.includes(setting) || before.has(setting.file) || after.has(setting.file),
@@ -38,7 +41,7 @@ export function turnOn(settings: Setting[]): void {
 export function giveBack(settings: Setting[], ctx: EffectContext<Borrower, Returned>): void {
   if (settings.length === 0) return;
   ctx.note({ released: true });
-  const needed = (): Set<string> => filesOf(ctx.others().filter(({ notes }) => !notes.released));
+  const needed = (): Set<string> => filesOf(ctx, ({ released }) => !released);
   const before = needed();
   const free = settings.filter(({ file }) => !before.has(file));
   for (const { file, off } of free.toReversed()) {
@@ -64,6 +67,11 @@ function requireWritable({ file, on }: Setting): void {
   }
 }
 
-function filesOf(effects: { state: Borrower }[]): Set<string> {
-  return new Set(effects.flatMap(({ state }) => state.settings.map(({ file }) => file)));
+function filesOf(
+  ctx: Pick<EffectContext<Borrower, Returned>, 'others'>,
+  counts: (notes: Partial<Returned>) => boolean = () => true,
+): Set<string> {
+  return new Set(
+    ctx.others(({ settings }, notes) => (counts(notes) ? settings.map(({ file }) => file) : [])),
+  );
 }

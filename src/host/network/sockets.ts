@@ -36,6 +36,11 @@ export function portsOf(listeners: readonly { port: number }[]): number[] {
   return [...new Set(listeners.map(({ port }) => port))].sort((a, b) => a - b);
 }
 
+/** Whether anything listens on one of these ports. */
+export function isServed({ ports }: { ports: number[] }): boolean {
+  return listenersBeside(process.pid).some(({ port }) => ports.includes(port));
+}
+
 /** Whether the kernel may have chosen this port, so that a restart would get another. */
 export function isEphemeral(port: number): boolean {
   const [low, high] = readFileSync('/proc/sys/net/ipv4/ip_local_port_range', 'utf8').split('\t').map(Number);

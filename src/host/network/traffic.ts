@@ -26,7 +26,7 @@ export interface Traffic {
 
 export async function selectTraffic(
   { peers: names, ports, targets, direction = 'both', spareSsh = true }: Narrowing,
-  ctx: Pick<PrepareContext, 'random' | 'spared'>,
+  ctx: Pick<PrepareContext, 'random' | 'draw' | 'spared'>,
 ): Promise<Traffic> {
   requirePrivilege();
   const peers = names && (await resolvePeers(names));

@@ -1,6 +1,7 @@
 import { poll } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { environmentOf, type Identity, isAlive, listProcesses, type Process, sendSignal } from '../proc.ts';
+import { canStall, writeLog } from '../stderr.ts';
 import { type Launch, type Launched, launch, showCommand } from './launch.ts';
 
 /** Seconds between SIGTERM and SIGKILL. */
@@ -23,14 +24,14 @@ export async function awaitSuccess(
   if (failure) throw new Error(`${showCommand(plan.command)} ${failure}`);
 }
 
-/** Runs a user's command to its end, and stops it if that takes too long. */
+/** Runs a user's command that is part of an undo to its end, and stops it if that takes too long. */
 export async function runToEnd(
   plan: Launch,
   seconds: number,
   effect: string,
   record: (identity: Identity) => void,
 ): Promise<void> {
-  const launched = await launch(plan, effect, record);
+  const launched = await launch(plan, effect, record, canStall() ? writeLog : undefined);
   try {
     await awaitSuccess(plan, launched, seconds);
   } catch (error) {

@@ -1,6 +1,9 @@
+import * as z from 'zod';
+import type { PrepareContext } from '../../core/effect.ts';
 import { SkipError } from '../../core/errors.ts';
 import type { Hit } from '../../core/events.ts';
-import type { Random } from '../../core/random.ts';
+import { digestOf } from '../../core/random.ts';
+import { validate } from '../../core/validate.ts';
 import { listenersBeside, listenersOf } from '../network/sockets.ts';
 import { ancestorsOf, commandLineOf, listProcesses, type Process, userOf } from '../proc.ts';
 import { isContained, OWN_NAME, ownUser } from '../self.ts';
@@ -21,13 +24,11 @@ export interface Match {
   label: string;
 }
 
+export type Drawing = Pick<PrepareContext, 'random' | 'draw'>;
 type Test = (candidate: Process) => boolean;
 
 /** Resolves every target, or throws. The random stream is drawn from only for `choose: 'one'`. */
-export async function findTargets(
-  selectors: readonly Selector[],
-  ctx: { readonly random: Random },
-): Promise<Match[]> {
+export async function findTargets(selectors: readonly Selector[], ctx: Drawing): Promise<Match[]> {
   const tests: Test[] = [];
   for (const selector of selectors) tests.push(await testFor(selector));
   const table = new ProcessTable();
@@ -131,14 +132,39 @@ async function testFor(selector: Selector): Promise<Test> {
   return (found) => tests.every((test) => test(found));
 }
 
-function choose(selector: Selector, matches: Match[], ctx: { readonly random: Random }): Match[] {
+function choose(selector: Selector, matches: Match[], ctx: Drawing): Match[] {
+  if (selector.choose === 'one') return [drawOne(selector, matches, ctx)];
   if (matches.length === 1 || selector.choose === 'all') return matches;
-  if (selector.choose === 'one') return [ctx.random.pick(matches)];
   const pids = matches.slice(0, 20).map(({ leader }) => `${namesOf(leader)[0]} (pid ${leader.pid})`);
   throw new Error(
     `${describeTarget(selector)} matches ${matches.length} unrelated processes: ${pids.join(', ')}. ` +
       "Narrow it with args, port, pidFile, unit or user, or add choose: 'one' or 'all'",
   );
+}
+
+/** A replay knows the recorded one by its command line, or by its place if every command line is new. */
+function drawOne(selector: Selector, matches: Match[], ctx: Drawing): Match {
+  const among = matches.map(({ leader }) => digestOf(commandLineOf(leader.pid).join(' ').trimEnd()));
+  const { index } = ctx.draw(describeTarget(selector), (recorded) => {
+    if (recorded === undefined)
+      return { index: matches.length > 1 ? ctx.random.integer(0, matches.length - 1) : 0, among };
+    const was = validate(
+      'the recorded choice',
+      z.object({ index: z.int(), among: z.array(z.string()) }),
+      recorded,
+    );
+    const wanted = was.among[was.index] as string;
+    const twin = among.indexOf(wanted) + was.index - was.among.indexOf(wanted);
+    if (among[twin] === wanted) return { index: twin, among };
+    if (
+      among.length === was.among.length &&
+      !among.some((each) => was.among.includes(each)) &&
+      matches[was.index]
+    )
+      return { index: was.index, among };
+    throw new SkipError(`the process that was drawn for ${describeTarget(selector)} is not running now`);
+  });
+  return matches[index] as Match;
 }
 
 function noMatch(selector: Selector, passing: Process[], table: ProcessTable): SkipError {

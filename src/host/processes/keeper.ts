@@ -1,21 +1,30 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { OWN_NAME } from '../self.ts';
 import { HELPER, requireTool, toolPath } from '../tools.ts';
 
 /**
- * Each line is the process groups that are alive. When the pipe closes, however its owner ended, they are
- * killed, and then all that bears the mark: what had left its group, or was started too late to be listed.
+ * Each line is the process groups, and the pids, that are alive. When the pipe closes, however its owner ended, they
+ * are killed with their descendants, and then all that bears the mark: what had left its group, or was started too
+ * late to be listed. What another gremlins has started is left alone, as its watchdog has healing to do.
  */
 const SCRIPT = `trap '' HUP INT QUIT TERM
-while read -r line; do groups=$line; done
-for group in $groups; do kill -KILL -- "-$group"; done
+while read -r line; do alive=$line; done
+[ "$alive" != released ] || exit
+end() {
+  kill -STOP "$1" || return
+  [ "$(<"/proc/$1/comm")" = ${OWN_NAME} ] || for child in $(cat "/proc/$1/task/"*/children); do end "$child"; done
+  kill -KILL "$1"
+}
+for each in $alive; do if ((each > 0)); then end "$each"; else kill -KILL -- "$each"; fi; done
 for _ in 1 2 3 4 5; do
   marked=$(grep -lszxF -- "$1" /proc/[0-9]*/environ | cut -d/ -f3)
+  [ -z "$3" ] || marked=$(for pid in $marked; do stat=$(<"/proc/$pid/stat"); stat=(\${stat##*) }); [ "\${stat[3]}" != "$3" ] || echo "$pid"; done)
   [ -n "$marked" ] || break
   kill -KILL $marked
   sleep 0.05
 done
-rm -rf -- "$2"`;
+[ -z "$2" ] || rm -rf -- "$2"`;
 
 const MARK = 'GREMLINS_KEPT_BY';
 
@@ -23,14 +32,27 @@ const MARK = 'GREMLINS_KEPT_BY';
 export interface Keeper {
   /** For the processes' environment. */
   mark: Record<string, string>;
-  add(group: number): void;
-  delete(group: number): void;
+  /** A pid, or the negated id of a group, as `kill` takes them. */
+  add(target: number): void;
+  delete(target: number): void;
+  /** Leaves all as it is. */
+  release(): void;
   /** Does now what it would do then. */
   finish(): Promise<void>;
 }
 
-export async function startKeeper(id: string, folder: string): Promise<Keeper> {
-  const values = ['--norc', '--noprofile', '-c', SCRIPT, 'gremlins-keeper', `${MARK}=${id}`, folder];
+/** With `session`, the mark counts only there, so that a daemon which has detached is left running. */
+export async function startKeeper(id: string, folder = '', session?: number): Promise<Keeper> {
+  const values = [
+    '--norc',
+    '--noprofile',
+    '-c',
+    SCRIPT,
+    'gremlins-keeper',
+    `${MARK}=${id}`,
+    folder,
+    String(session ?? ''),
+  ];
   const shell = spawn(requireTool('bash'), values, {
     argv0: 'gremlins-keeper',
     cwd: '/',
@@ -47,6 +69,7 @@ export async function startKeeper(id: string, folder: string): Promise<Keeper> {
     mark: { [MARK]: id },
     add: (group) => groups.add(group) && tell(),
     delete: (group) => groups.delete(group) && tell(),
+    release: () => void shell.stdin.end('released\n'),
     async finish() {
       shell.stdin.end();
       await exited;

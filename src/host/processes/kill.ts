@@ -4,14 +4,16 @@ import { formatDuration } from '../../core/duration.ts';
 import type { Effect, EffectContext } from '../../core/effect.ts';
 import { SkipError } from '../../core/errors.ts';
 import { parsed } from '../../core/validate.ts';
-import { isAlive, sendSignal, ticksSinceBoot } from '../proc.ts';
+import { listenersOf } from '../network/sockets.ts';
+import { isAlive, sendSignal, statusOf, ticksSinceBoot } from '../proc.ts';
 import { holdUnitDown, releaseUnit, showUnit } from '../systemd.ts';
 import { type Daemon, describeDaemons, describeWay, hasGone } from './daemon.ts';
+import { announceKill } from './exits.ts';
 import { findTargets, hitOf, labelsOf, type Match } from './find.ts';
 import { namesOf } from './names.ts';
 import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
 import { settleStops } from './stops.ts';
-import { successors } from './successors.ts';
+import { awaitEarlyReturn, successors } from './successors.ts';
 import type { Selector } from './target.ts';
 
 export interface KillOrder {
@@ -79,9 +81,9 @@ export function killEffect<Parameters>(
     async apply({ daemons, signal }, ctx) {
       for (const unit of unitsIn(daemons)) await holdUnitDown(unit, ctx.id);
       const missing = daemons.find(({ leader }) => !isAlive(leader));
-      if (missing) throw new Error(`${missing.label} exited before it was signalled`);
+      if (missing) throw new SkipError(`${missing.label} exited before it was signalled`);
       ctx.note({ signalledAt: ticksSinceBoot() });
-      signalAll(daemons, signal);
+      signalAll(daemons, signal, ctx);
     },
 
     async verify(state, ctx) {
@@ -94,10 +96,14 @@ export function killEffect<Parameters>(
       );
     },
 
+    watch: ({ daemons }, ctx) => awaitEarlyReturn(daemons, ctx.notes.signalledAt as number, ctx),
+
     async revert(state, ctx) {
       const { signalledAt } = ctx.notes;
       // A daemon that was signalled may be on its way out, and would then stay away.
       if (signalledAt !== undefined) await awaitExits(state, ctx);
+      if (signalledAt !== undefined && state.restartAfter !== undefined)
+        await Promise.all(state.daemons.map((daemon) => awaitLateExit(daemon, state.signal, ctx)));
       // A survivor was woken to take its signal, but a pause may still hold it.
       if (signalledAt !== undefined)
         settleStops(state.daemons.flatMap(({ members }) => members).filter(isAlive), 'SIGCONT', ctx);
@@ -112,15 +118,17 @@ export function killEffect<Parameters>(
       if (signalledAt === undefined || dead.length === 0 || state.restartAfter === undefined)
         return undefined;
       // Workers that outlived their parent would hold its ports.
-      signalAll(dead, constants.signals.SIGKILL);
+      signalAll(dead, constants.signals.SIGKILL, ctx);
       await poll(() => dead.every(hasGone), 5);
       return { downtime: secondsBetween(signalledAt, await revive(dead, signalledAt, ctx, away(ctx))) };
     },
   };
 }
 
-function signalAll(daemons: Daemon[], signal: number): void {
-  for (const member of daemons.flatMap(({ members }) => members)) {
+function signalAll(daemons: Daemon[], signal: number, ctx: Pick<EffectContext, 'announce'>): void {
+  const living = daemons.flatMap(({ members }) => members).filter(isAlive);
+  if (living.length > 0) announceKill(living, ctx);
+  for (const member of living) {
     // A paused process does not act on any other signal until it runs.
     if (sendSignal(member, signal) && signal !== constants.signals.SIGKILL) sendSignal(member, 'SIGCONT');
   }
@@ -132,48 +140,64 @@ async function awaitExits(
   abort?: AbortSignal,
 ): Promise<void> {
   // The owner may have died between noting the signal and sending it.
-  if (signal === constants.signals.SIGKILL) signalAll(daemons, signal);
+  if (signal === constants.signals.SIGKILL) signalAll(daemons, signal, ctx);
   await Promise.all(
     daemons.map(async (daemon) => {
       const left = daemon.grace - secondsBetween(ctx.notes.signalledAt as number, ticksSinceBoot());
       if ((await poll(() => hasGone(daemon), left, abort)) || !insist) return;
-      signalAll([daemon], constants.signals.SIGKILL);
+      signalAll([daemon], constants.signals.SIGKILL, ctx);
       await poll(() => hasGone(daemon), 10, abort);
     }),
   );
 }
 
-/** The fault that has just started it is waiting for it to come up, and would take its death for a failed undo. */
-function refuseRestarting(matches: Match[], ctx: Pick<EffectContext, 'others'>): void {
-  for (const { state, notes } of ctx.others<State, Notes>('kill')) {
-    for (const daemon of state.daemons) {
-      const launcher = notes.launched?.[daemon.leader.pid];
-      if (launcher?.failed || (!launcher && daemon.way.by !== 'unit')) continue;
-      const [starting] = successors(
-        daemon,
-        matches.filter(({ leader }) => namesOf(leader).includes(daemon.name)),
-        notes.signalledAt ?? Infinity,
-        launcher,
-      );
-      if (starting) throw new SkipError(`${starting.label} is still coming back from another fault`);
-    }
-  }
+/**
+ * A daemon that has outlasted its grace may only be slow, and would stay dead if it exited later. One that still
+ * serves its ports after its `startTimeout` too has ignored the signal. One that does not is stuck on its way out.
+ */
+async function awaitLateExit(
+  daemon: Daemon,
+  signal: number,
+  ctx: EffectContext<State, Notes>,
+): Promise<void> {
+  const { label, leader, members, ports, grace, startTimeout } = daemon;
+  if (!isAlive(leader) || ignoresSignal(leader.pid, signal)) return;
+  const left = grace + startTimeout - secondsBetween(ctx.notes.signalledAt as number, ticksSinceBoot());
+  if (left > 0) ctx.log.warn(`waiting up to ${formatDuration(left)} for ${label} to exit, to start it again`);
+  if (await poll(() => !isAlive(leader), left)) return;
+  if (ports.length === 0 || listenersOf(members.map(({ pid }) => pid)).length > 0) return;
+  signalAll([daemon], constants.signals.SIGKILL, ctx);
+  await poll(() => hasGone(daemon), 10);
 }
 
-/** Whether a kill has this daemon in hand, and so decides when it comes back. */
-export function isBeingKilled({ leader }: Daemon, ctx: Pick<EffectContext, 'others'>): boolean {
-  const theirs = ctx.others<State>('kill').flatMap(({ state }) => state.daemons);
-  return theirs.some((daemon) => daemon.leader.pid === leader.pid && daemon.leader.start === leader.start);
+function ignoresSignal(pid: number, signal: number): boolean {
+  return ((BigInt(`0x${statusOf(pid).SigIgn ?? 0}`) >> BigInt(signal - 1)) & 1n) === 1n;
+}
+
+/** The fault that has just started it is waiting for it to come up, and would take its death for a failed undo. */
+function refuseRestarting(matches: Match[], ctx: Pick<EffectContext, 'others'>): void {
+  const [starting] = ctx.others<Match, State, Notes>(
+    ({ daemons }, notes) =>
+      daemons.flatMap((daemon) => {
+        const launcher = notes.launched?.[daemon.leader.pid];
+        if (launcher?.failed || (!launcher && daemon.way.by !== 'unit')) return [];
+        const relatives = matches.filter(({ leader }) => namesOf(leader).includes(daemon.name));
+        return successors(daemon, relatives, notes.signalledAt ?? Infinity, launcher);
+      }),
+    'kill',
+  );
+  if (starting) throw new SkipError(`${starting.label} is still coming back from another fault`);
 }
 
 /** The daemons that other kills have yet to restart. */
 export function away(ctx: Pick<EffectContext, 'others'>): Daemon[] {
-  return ctx
-    .others<State, Notes>('kill')
-    .filter(({ state }) => state.restartAfter !== undefined)
-    .flatMap(({ state, notes }) =>
-      state.daemons.filter(({ leader }) => !isAlive(leader) && !notes.launched?.[leader.pid]),
-    );
+  return ctx.others<Daemon, State, Notes>(
+    ({ daemons, restartAfter }, { launched }) =>
+      restartAfter === undefined
+        ? []
+        : daemons.filter(({ leader }) => !isAlive(leader) && !launched?.[leader.pid]),
+    'kill',
+  );
 }
 
 function unitsIn(daemons: Daemon[]): string[] {

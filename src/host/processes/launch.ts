@@ -1,5 +1,7 @@
 import { closeSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import { messageOf } from '../../core/errors.ts';
+import { redactCommand } from '../../core/redact.ts';
 import { type Identity, identityOf, readProcess } from '../proc.ts';
 import { HELPER, requireTool } from '../tools.ts';
 import { type OutputFile, reopen } from './output-file.ts';
@@ -25,7 +27,7 @@ export interface Launched {
   exit: Promise<string | undefined>;
 }
 
-// Both scripts are constants: all that varies reaches them as arguments.
+// The scripts are constants: all that varies reaches them as arguments.
 
 /**
  * Runs with gremlins' privilege. It starts nothing until its pid is in the journal, so that a healer never
@@ -47,11 +49,18 @@ fi
 exec 3>&- 4>&-
 shift 4; exec "$@"`;
 
-/** Starts a program in its own session, where it outlives gremlins. `record` is called before it runs. */
+/** Passes output on for as long as gremlins reads it, and then discards it, so that no writer gets SIGPIPE. */
+const RELAY = `exec > >(trap '' PIPE; export ${HELPER}=relay; cat; exec cat >/dev/null) 2>&1`;
+
+/**
+ * Starts a program in its own session, where it outlives gremlins. `record` is called before it runs. `relay`
+ * takes the output that would go to gremlins' standard error, which may be closed or blocked.
+ */
 export async function launch(
   plan: Launch,
   effect: string,
   record: (identity: Identity) => void,
+  relay?: (text: string) => void,
 ): Promise<Launched> {
   const { execa } = await import('execa');
   const bash = requireTool('bash');
@@ -61,13 +70,14 @@ export async function launch(
   const carriers = plan.environment.map((entry, index) => [`E${index}`, entry] as const);
   const unpack = carriers.length > 0 ? ['-S', carriers.map(([name]) => `\${${name}}`).join(' ')] : [];
   const files = plan.output?.map(reopen) ?? [];
+  const relayed = relay !== undefined && !plan.output;
   const child = execa(
     bash,
     [
       ...[...shell(GATE), ...(plan.cgroups ?? []), '--', ...plan.wrappers],
       ...[
         bash,
-        ...shell(ENTER),
+        ...shell(relayed ? `${RELAY}\n${ENTER}` : ENTER),
         plan.directory,
         plan.umask ?? '',
         ...(plan.output?.map(({ path }) => path) ?? ['', '']),
@@ -78,17 +88,29 @@ export async function launch(
       env: { ...Object.fromEntries(carriers), [HELPER]: effect },
       extendEnv: false,
       cwd: '/',
-      stdio: plan.output ? ['pipe', 'ignore', 'pipe', ...(files as [3, 4])] : ['pipe', 2, 2],
+      stdio: plan.output
+        ? ['pipe', 'ignore', 'pipe', ...(files as [3, 4])]
+        : ['pipe', ...(relayed ? (['pipe', 'pipe'] as const) : ([2, 2] as const))],
+      buffer: !relayed,
       detached: true,
       cleanup: false,
       reject: false,
     },
   );
   for (const file of files) closeSync(file);
-  const exit = child.then((result) => {
-    if (!result.failed) return undefined;
-    const how = result.signal ? `was ended by ${result.signal}` : `exited with status ${result.exitCode}`;
-    return `${how}${result.stderr ? `: ${result.stderr}` : ''}`;
+  for (const stream of relayed ? [child.stdout, child.stderr] : [])
+    (stream as Socket)
+      .setEncoding('utf8')
+      .on('data', relay as () => void)
+      .unref();
+  // A daemon that it starts holds the relay open, so the end of the output is waited for only briefly.
+  const exited = new Promise((resolve) => relayed && child.once('exit', () => setTimeout(resolve, 100)));
+  const exit = Promise.race([child, exited.then(() => undefined)]).then((result) => {
+    if (child.exitCode === 0) return undefined;
+    const how = child.signalCode
+      ? `was ended by ${child.signalCode}`
+      : `exited with status ${child.exitCode}`;
+    return `${how}${result?.stderr ? `: ${result.stderr}` : ''}`;
   });
   const started = child.pid === undefined ? undefined : readProcess(child.pid);
   if (!started) throw new Error(`could not start ${plan.command[0]}: ${messageOf((await child).cause)}`);
@@ -102,8 +124,13 @@ export async function launch(
   return { identity: identityOf(started), exit };
 }
 
-/** An argument array as a shell user would type it, for messages only. */
+/** An argument array as a shell user would type it, but for its passwords. For messages only. */
 export function showCommand(command: readonly string[]): string {
+  return quoteCommand(redactCommand(command));
+}
+
+/** The same in full, for somebody who must judge whether to run it. */
+export function quoteCommand(command: readonly string[]): string {
   return command
     .map((part) => (/^[\w@%+=:,./-]+$/.test(part) ? part : `'${part.replaceAll("'", "'\\''")}'`))
     .join(' ');

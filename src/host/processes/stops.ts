@@ -1,9 +1,11 @@
 import type { EffectContext } from '../../core/effect.ts';
 import { current, type Identity, sendSignal } from '../proc.ts';
+import type { Watched } from './exits.ts';
 
 export interface Pause {
   leaders: Identity[];
   members: Identity[];
+  targets: Watched[];
 }
 
 export interface PauseNotes {
@@ -23,7 +25,7 @@ export function stoppedByOthers(members: Identity[], ctx: Others): Identity | un
   let suspects = members;
   for (let looks = 0; looks < 5 && suspects.length > 0; looks++) {
     const stopped = suspects.filter(isStopped);
-    const ours = keysOf(stopped.length > 0 ? ctx.others<Pause>('pause') : []);
+    const ours = stopped.length > 0 ? pausedKeys(ctx, () => true) : new Set();
     suspects = stopped.filter((member) => !ours.has(keyOf(member)));
   }
   return suspects[0];
@@ -38,7 +40,7 @@ export function settleStops(members: Identity[], last: Stop, ctx: Others): void 
   const sent = new Map<Identity, Stop>();
   for (let changed = true; changed; ) {
     changed = false;
-    const held = keysOf(ctx.others<Pause, PauseNotes>('pause').filter(({ notes }) => notes.holding));
+    const held = pausedKeys(ctx, ({ holding }) => holding);
     for (const member of members.toReversed()) {
       const wanted = held.has(keyOf(member)) ? 'SIGSTOP' : 'SIGCONT';
       if (wanted === (sent.get(member) ?? last)) continue;
@@ -49,8 +51,13 @@ export function settleStops(members: Identity[], last: Stop, ctx: Others): void 
   }
 }
 
-function keysOf(pauses: { state: Pause }[]): Set<string> {
-  return new Set(pauses.flatMap(({ state }) => state.members.map(keyOf)));
+function pausedKeys(ctx: Others, counts: (notes: Partial<PauseNotes>) => unknown): Set<string> {
+  return new Set(
+    ctx.others<string, Pause, PauseNotes>(
+      ({ members }, notes) => (counts(notes) ? members.map(keyOf) : []),
+      'pause',
+    ),
+  );
 }
 
 function keyOf({ pid, start }: Identity): string {

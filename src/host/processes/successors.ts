@@ -1,8 +1,12 @@
+import { readdirSync } from 'node:fs';
+import { systemClock } from '../../core/clock.ts';
+import type { EffectContext } from '../../core/effect.ts';
 import { isEphemeral, listenersOf, portsOf } from '../network/sockets.ts';
-import { commandLineOf, environmentOf, type Identity } from '../proc.ts';
+import { commandLineOf, environmentOf, type Identity, readProcess } from '../proc.ts';
 import type { Daemon } from './daemon.ts';
-import { twinsAmong } from './daemon.ts';
-import type { Match } from './find.ts';
+import { relativesOf, twinsAmong } from './daemon.ts';
+import { type Match, ProcessTable } from './find.ts';
+import { namesOf } from './names.ts';
 import { readPidFile } from './pid-file.ts';
 
 /** Those of its relatives, started since `since`, that are or are about to be this daemon again. */
@@ -21,6 +25,35 @@ export function successors(daemon: Daemon, relatives: Match[], since: number, la
     // A daemon that detaches leaves its launcher's session, and a start command may give it other arguments.
     return launcher !== undefined && match.leader.start >= launcher.start && mayBe(daemon, match);
   });
+}
+
+/**
+ * Resolves if something else starts one of the daemons while it is meant to be down, which ends the fault. One
+ * with a twin is not watched, as that one's restart would look the same.
+ */
+export async function awaitEarlyReturn(
+  daemons: Daemon[],
+  since: number,
+  { signal, log }: Pick<EffectContext, 'signal' | 'log'>,
+): Promise<void> {
+  const held = daemons.filter(({ way, twins }) => 'launch' in way && twins < 2);
+  for (let seen = new Set<string>(), before = seen; held.length > 0; ) {
+    await systemClock.sleep(1, signal);
+    // Only new processes are read. Each is read twice, as a wrapper may yet become the daemon.
+    const pids = readdirSync('/proc');
+    const fresh = pids.flatMap((pid) =>
+      before.has(pid) || !Number(pid) ? [] : (readProcess(Number(pid)) ?? []),
+    );
+    [before, seen] = [seen, new Set(pids)];
+    const names = fresh.filter(({ start }) => start >= since).flatMap(namesOf);
+    const back = held.find(
+      (daemon) =>
+        names.includes(daemon.name) &&
+        successors(daemon, relativesOf(daemon, new ProcessTable()), since).length > 0,
+    );
+    if (back) return log.warn(`something else has started ${back.label} again, so the fault ends early`);
+  }
+  return systemClock.sleep(Infinity, signal);
 }
 
 export function holdsPortOf({ ports }: Daemon, match: Match): boolean {

@@ -21,7 +21,7 @@ type Context = EffectContext<State, Notes>;
 const PERIOD = 100_000;
 const CHECK_EVERY = 5;
 
-export const apply = limits.apply;
+export const { apply, inspect } = limits;
 
 export async function prepare(
   { targets, percent, duration }: { targets: Selector[]; percent: number; duration: number },
@@ -53,20 +53,17 @@ export async function verify(state: State, ctx: Context): Promise<void> {
   ctx.note({ began: await sample(state) });
 }
 
-export function watch(state: State, ctx: Context): Promise<void> {
-  const check = async (): Promise<void> => {
-    for (let last = ctx.notes.began as Notes['began']; ; ) {
-      await systemClock.sleep(CHECK_EVERY, ctx.signal);
-      const now = await sample(state);
-      const percent = percentBetween(last, now) / state.places.length;
-      if (percent > state.percent * 1.2 + 10)
-        throw new Error(
-          `the target used ${Math.round(percent)}% of a core, so the limit does not hold it. Is it a real-time process?`,
-        );
-      last = now;
-    }
-  };
-  return Promise.race([limits.watch(state, ctx), check()]);
+export async function watch(state: State, ctx: Context): Promise<void> {
+  for (let last = ctx.notes.began as Notes['began']; ; ) {
+    await systemClock.sleep(CHECK_EVERY, ctx.signal);
+    const now = await sample(state);
+    const percent = percentBetween(last, now) / state.places.length;
+    if (percent > state.percent * 1.2 + 10)
+      throw new Error(
+        `the target used ${Math.round(percent)}% of a core, so the limit does not hold it. Is it a real-time process?`,
+      );
+    last = now;
+  }
 }
 
 export async function revert(state: State, ctx: Context): Promise<Measures | undefined> {

@@ -4,7 +4,7 @@ import type { Selector } from '../processes/target.ts';
 import { formatSize } from '../quantities.ts';
 import * as limits from './limits.ts';
 
-export { apply, revert, verify, watch } from './limits.ts';
+export { apply, inspect, revert, verify } from './limits.ts';
 
 export function prepare(
   { targets, rate, duration }: { targets: Selector[]; rate: number; duration: number },

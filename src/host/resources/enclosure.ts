@@ -1,6 +1,7 @@
 // A process is in one cgroup of a hierarchy at a time, so the faults on it share one enclosure. Each holds it
 // by an empty cgroup inside, and the last to leave sends the processes home. There is no lock: the kernel
 // refuses to remove a cgroup that has another inside.
+
 import {
   accessSync,
   constants,
@@ -12,10 +13,11 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { poll, systemClock } from '../../core/clock.ts';
+import { poll } from '../../core/clock.ts';
 import type { EffectContext } from '../../core/effect.ts';
 import { codeOf, SkipError } from '../../core/errors.ts';
-import { ancestorsOf, type Identity, identityOf, isAlive } from '../proc.ts';
+import { ancestorsOf, EXITING, type Identity, identityOf, isAlive, readProcess } from '../proc.ts';
+import { requireAlive } from '../processes/exits.ts';
 import type { Match } from '../processes/find.ts';
 import { cgroupsOf, enclosureFor, type Membership } from './cgroups.ts';
 
@@ -49,7 +51,7 @@ export function placeFor(match: Match, controller?: string): Place {
         `the processes of ${label} are in different cgroups. Name them one by one, with tree: false`,
       );
     if ((theirs.enclosure ?? folder) !== folder)
-      throw new Error(
+      throw new SkipError(
         `pid ${pid} is held by another fault as part of another target, in ${theirs.enclosure}`,
       );
   }
@@ -79,31 +81,31 @@ export function enter({ folder, home, members }: Place, effect: string): void {
   for (const member of members) if (isAlive(member)) move(member.pid, folder);
 }
 
-export function requireInside({ label, folder, mount, members }: Place): void {
-  const living = members.filter(isAlive);
-  if (living.length === 0) throw new Error(`${label} exited before the fault took hold`);
-  for (const { pid } of living) {
+export function requireInside(place: Place): void {
+  if (!place.members.some(isAlive)) throw new SkipError(`${place.label} exited before the fault took hold`);
+  requireStayed(place);
+}
+
+function requireStayed({ folder, mount, members }: Place): void {
+  for (const { pid } of members.filter(isAlive)) {
     const found = membershipIn(mount, pid);
-    if (found && (found.enclosure ?? found.folder) !== folder)
+    // The kernel shows a process that is exiting in the root cgroup.
+    const isLeaving = (readProcess(pid)?.flags ?? EXITING) & EXITING;
+    if (found && !isLeaving && (found.enclosure ?? found.folder) !== folder)
       throw new Error(`pid ${pid} did not stay in ${folder}. Does another program manage its cgroup?`);
   }
 }
 
-/** Warns of each target that exits, since the fault then hits less than it says. Never resolves. */
-export async function watchExits(
+/** Throws if a target has died or was moved out. A successor is held too where the cgroup is the target's own. */
+export async function requireOccupied(
   places: Place[],
+  ctx: Pick<EffectContext, 'wasAnnounced' | 'log'>,
   consequence: (place: Place) => string,
-  { signal, log }: Pick<EffectContext, 'signal' | 'log'>,
 ): Promise<void> {
-  for (const left = new Set(places); left.size > 0; ) {
-    await systemClock.sleep(0.5, signal);
-    for (const place of left) {
-      if (place.members.some(isAlive)) continue;
-      log.warn(`${place.label} has exited. ${consequence(place)}`);
-      left.delete(place);
-    }
-  }
-  return new Promise(() => {});
+  const holdsSuccessor = ({ home, folder }: Place): boolean =>
+    !home && Boolean(unlessMissing(() => pidsIn(folder))?.length);
+  await requireAlive(places, ctx, holdsSuccessor, consequence);
+  for (const place of places) requireStayed(place);
 }
 
 /** Whatever the target has started meanwhile goes home with it. */

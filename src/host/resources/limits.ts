@@ -1,14 +1,21 @@
 // Limits on a target's CPU time or disk traffic, in either version of cgroups.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { systemClock } from '../../core/clock.ts';
-import type { EffectContext, Plan, PrepareContext } from '../../core/effect.ts';
+import type { EffectContext, Lapse, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf } from '../../core/errors.ts';
 import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from '../network/settings.ts';
 import { findTargets, hitOf, labelsOf } from '../processes/find.ts';
 import type { Selector } from '../processes/target.ts';
 import { lineageOf } from './cgroups.ts';
-import { enter, leave, type Place, placeFor, requireInside, unlessMissing, watchExits } from './enclosure.ts';
+import {
+  enter,
+  leave,
+  type Place,
+  placeFor,
+  requireInside,
+  requireOccupied,
+  unlessMissing,
+} from './enclosure.ts';
 
 /** A line of a cgroup's file, and the line that takes it back. */
 export interface Limit {
@@ -50,7 +57,7 @@ export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): 
     places.flatMap((place) => delegations(place, controller[2])).map((each) => [each.file, each]),
   );
   return {
-    state: { places, settings: settingsToBorrow([...wanted.values()], ctx.others) },
+    state: { places, settings: settingsToBorrow([...wanted.values()], ctx) },
     summary: order.summary(labelsOf(matches)),
     hits: matches.map(hitOf),
     details: places.flatMap(({ label, home, folder, limits }) => [
@@ -76,22 +83,22 @@ export function verify({ places }: State): void {
   }
 }
 
-export function watch(state: State, ctx: Context): Promise<void> {
-  const consequence = ({ home, folder }: Place): string =>
-    `A process that takes its place is ${home ? 'not held' : `held only if it is in ${folder}`}`;
-  return Promise.race([keepLimits(state, ctx), watchExits(state.places, consequence, ctx)]);
-}
-
 /** systemd writes its own limits again whenever it reloads, and makes a unit's cgroup anew when that restarts. */
-async function keepLimits(state: State, ctx: Context): Promise<void> {
-  for (;;) {
-    await systemClock.sleep(0.5, ctx.signal);
-    if (state.places.every((place) => place.limits.every((limit) => isSet(place, limit)))) continue;
-    // This throws if it was a healer that lifted them.
-    ctx.note({ applied: true });
+export async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
+  await requireOccupied(
+    state.places,
+    ctx,
+    ({ home, folder }) =>
+      `A process that takes its place is ${home ? 'not held' : `held only if it is in ${folder}`}`,
+  );
+  const lifted = state.places.filter(
+    (place) => existsSync(place.folder) && !place.limits.every((limit) => isSet(place, limit)),
+  );
+  const mend = (): void => {
     // One by one, so that a cgroup that has gone does not keep the others from their limits.
-    for (const place of state.places) unlessMissing(() => impose({ ...state, places: [place] }));
-  }
+    for (const place of lifted) unlessMissing(() => impose({ ...state, places: [place] }));
+  };
+  return lifted[0] && { reason: `another program lifted the limit on ${lifted[0].label}`, mend };
 }
 
 export async function revert({ places, settings }: State, ctx: Context): Promise<undefined> {

@@ -79,7 +79,9 @@ export async function verify({ bytes }: State, ctx: Context): Promise<void> {
 
 export async function watch(_state: State, ctx: Context): Promise<void> {
   await stressEnded(ctx);
-  ctx.log.warn('the memory hog was killed early, as it is when the kernel runs out of memory');
+  throw new Error(
+    'the memory hog was killed early, as it is when the kernel runs out of memory. Ask for less',
+  );
 }
 
 export async function revert(_state: State, ctx: Context): Promise<Measures | undefined> {

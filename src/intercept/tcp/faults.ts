@@ -4,7 +4,7 @@ import type { Fault } from '../../core/context.ts';
 import type { Duration } from '../../core/duration.ts';
 import { InputError } from '../../core/errors.ts';
 import { makeFault } from '../../core/fault.ts';
-import { options, validate } from '../../core/validate.ts';
+import { exactly, options, validate } from '../../core/validate.ts';
 import type { Direction } from '../translator.ts';
 import { type Shape, TcpConnection } from './connection.ts';
 
@@ -48,25 +48,50 @@ function written(name: string, value: unknown, more: Options = {}): TcpFault {
 }
 
 /** Adds `time`, give or take `jitter`, in each direction. Bytes keep their order. */
-export const latency = (time: string, more?: Options & { jitter?: string }): TcpFault =>
-  written('latency', time, more);
+export const latency = exactly(
+  'tcp.latency',
+  2,
+  (time: string, more?: Options & { jitter?: string }): TcpFault => written('latency', time, more),
+);
 
 /** Bytes a second, for each connection. */
-export const bandwidth = (rate: Size, more?: Options): TcpFault => written('bandwidth', rate, more);
+export const bandwidth = exactly(
+  'tcp.bandwidth',
+  2,
+  (rate: Size, more?: Options): TcpFault => written('bandwidth', rate, more),
+);
 
 /** Nothing passes, and nothing is lost, for `duration` or as long as the fault is in force. */
-export const stall = (duration: Duration = FOR_EVER, more?: Options): TcpFault =>
-  written('stall', duration, more);
+export const stall = exactly(
+  'tcp.stall',
+  2,
+  (duration: Duration = FOR_EVER, more?: Options): TcpFault => written('stall', duration, more),
+);
 
 /** Resets the connection `after` that long. With a direction, the time starts at the first bytes that go that way. */
-export const reset = (after: Duration = 0, more?: Options): TcpFault => written('reset', after, more);
+export const reset = exactly(
+  'tcp.reset',
+  2,
+  (after: Duration = 0, more?: Options): TcpFault => written('reset', after, more),
+);
 
 /** Passes a close on only after `time`. */
-export const slowClose = (time: string, more?: Options): TcpFault => written('slowClose', time, more);
+export const slowClose = exactly(
+  'tcp.slowClose',
+  2,
+  (time: string, more?: Options): TcpFault => written('slowClose', time, more),
+);
 
 /** Sends pieces of at most `size`, with a `gap` between them. */
-export const slice = (size: Size, more?: Options & { gap?: string }): TcpFault =>
-  written('slice', size, more);
+export const slice = exactly(
+  'tcp.slice',
+  2,
+  (size: Size, more?: Options & { gap?: string }): TcpFault => written('slice', size, more),
+);
 
 /** Closes the connection once `size` bytes have passed. */
-export const limit = (size: Size, more?: Options): TcpFault => written('limit', size, more);
+export const limit = exactly(
+  'tcp.limit',
+  2,
+  (size: Size, more?: Options): TcpFault => written('limit', size, more),
+);

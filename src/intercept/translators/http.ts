@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import { parseJson, writeJson } from '../../config/json.ts';
 import { bytesOf, textOrBytes } from '../fields.ts';
 import { framer } from '../framing.ts';
 import type { Protocol } from '../translator.ts';
 import { type Exchange, type Head, httpScanner, isChunked, parseHead, splitHeader } from './http-framing.ts';
-import { parseJson, writeJson } from './json.ts';
 
 interface HttpFields {
   method?: string;
@@ -66,10 +66,15 @@ export function encodeHttp({ method, path, status, headers, body }: HttpFields, 
   const head = headOf(frame);
   const wanted = new Map(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
   let content = frame.subarray(bodyStart(frame));
-  if (body !== undefined && !isDeepStrictEqual(body, readBody(head, bodyOf(head, frame)))) {
+  const was = body === undefined ? undefined : readBody(head, bodyOf(head, frame));
+  if (!isDeepStrictEqual(body, was)) {
     if (flows(head)) throw new Error('the body of a streamed message cannot be changed');
+    const text =
+      typeof was === 'string' || was instanceof Uint8Array ? undefined : bodyOf(head, frame).toString();
     content =
-      typeof body === 'string' || body instanceof Uint8Array ? bytesOf(body) : Buffer.from(writeJson(body));
+      typeof body === 'string' || body instanceof Uint8Array
+        ? bytesOf(body)
+        : Buffer.from(writeJson(body, text));
     wanted.set('content-length', content.length).delete('transfer-encoding');
     wanted.delete('content-encoding');
   }

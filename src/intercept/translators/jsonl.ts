@@ -1,6 +1,7 @@
+import { writeJson } from '../../config/json.ts';
 import { framer, MORE, type Scanner } from '../framing.ts';
 import type { Protocol } from '../translator.ts';
-import { jsonDecoder, writeJson } from './json.ts';
+import { jsonDecoder } from './json.ts';
 
 const lines: Scanner = {
   scan(chunk, start) {
@@ -21,7 +22,10 @@ export function jsonl(typeField: string): Protocol {
         return text ? decode(text) : undefined;
       },
       encode: (fields, frame) =>
-        Buffer.concat([Buffer.from(writeJson(fields)), frame.subarray(textEnd(frame))]),
+        Buffer.concat([
+          Buffer.from(writeJson(fields, frame.toString().trim())),
+          frame.subarray(textEnd(frame)),
+        ]),
       payload: (frame) => [0, textEnd(frame)],
     });
 }

@@ -1,6 +1,7 @@
+import { writeJson } from '../../config/json.ts';
 import { framer, sized } from '../framing.ts';
 import type { Protocol } from '../translator.ts';
-import { jsonDecoder, writeJson } from './json.ts';
+import { jsonDecoder } from './json.ts';
 
 export interface Prefix {
   bytes: number;
@@ -40,7 +41,7 @@ export function lengthPrefixed({ bytes, endian, inclusive }: Prefix, typeField: 
         },
       encode(fields, frame) {
         const body = asJson(frame)
-          ? Buffer.from(writeJson(fields))
+          ? Buffer.from(writeJson(fields, frame.toString('utf8', bytes)))
           : fromHex((fields as { hex: unknown }).hex);
         const length = body.length + bytes - uncounted;
         if (length >= 256 ** bytes) throw new Error(`a length of ${length} does not fit the prefix`);
