@@ -1,13 +1,13 @@
 import type * as z from 'zod';
 import { poll } from '../src/core/clock.ts';
-import { defineFault } from '../src/core/define.ts';
 import { duration, period } from '../src/core/duration.ts';
-import type { Effect } from '../src/core/effect.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import type { Effect } from '../src/core/faults/effect.ts';
 import { argumentArray, options } from '../src/core/validate.ts';
+import { type Launch, type Launched, launch, showCommand } from '../src/host/commands/launch.ts';
+import { launchAs } from '../src/host/commands/launch-plan.ts';
+import { awaitSuccess, endSession, runToEnd } from '../src/host/commands/session.ts';
 import { type Identity, isAlive } from '../src/host/proc.ts';
-import { awaitSuccess, endSession, runToEnd } from '../src/host/processes/command.ts';
-import { type Launch, type Launched, launch, showCommand } from '../src/host/processes/launch.ts';
-import { launchAs } from '../src/host/processes/launch-plan.ts';
 import { userSchema } from '../src/host/processes/target.ts';
 import { bootId } from '../src/host/self.ts';
 
@@ -99,6 +99,10 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   },
 };
 
+/**
+ * Makes a change of your own.
+ * @example faults.command({ run: ['./break'], undo: ['./mend'], duration: 30 })
+ */
 export const command = defineFault({
   name: 'command',
   summary: 'Make a change of your own, journalled and undone like a built-in one.',

@@ -1,8 +1,9 @@
 import type * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import { adapt } from '../src/core/faults/effect.ts';
 import { options, wholeNumber } from '../src/core/validate.ts';
-import { lazyEffect, ordering } from '../src/host/lazy-effect.ts';
-import { pathSchema, sizeSchema } from '../src/host/quantities.ts';
+import { damaging } from '../src/healing/files/damage.ts';
+import { pathSchema, sizeSchema } from '../src/input/quantities.ts';
 
 const parameters = options({
   path: pathSchema.describe('a regular file'),
@@ -12,12 +13,13 @@ const parameters = options({
     .describe('where; drawn from the seed by default'),
 });
 
+/** Changes bytes of a file. @example faults.corruptFile({ path: '/data/wal', bytes: 4 }) */
 export const corruptFile = defineFault({
   name: 'corruptFile',
   summary: 'Change bytes of a file, and leave it so. `gremlins restore` puts them back.',
   parameters,
-  effect: ordering(
-    lazyEffect({ kind: 'corrupt-file', namespaces: [] }, () => import('../src/host/disks/damage.ts')),
-    (given: z.output<typeof parameters>) => ({ ...given, how: 'corrupt' as const }),
-  ),
+  effect: adapt({ ...damaging, kind: 'corrupt-file' }, (given: z.output<typeof parameters>) => ({
+    ...given,
+    how: 'corrupt' as const,
+  })),
 });

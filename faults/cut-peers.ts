@@ -1,24 +1,22 @@
-import { networkInterfaces } from 'node:os';
 import * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
-import type { Effect } from '../src/core/effect.ts';
 import { InputError } from '../src/core/errors.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import type { Effect } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
-import { directionSchema, peersSchema, resolvePeers } from '../src/host/network/addresses.ts';
+import { cutting } from '../src/host/abilities.ts';
+import { directionSchema, ownAddresses, resolvePeers } from '../src/host/network/addresses.ts';
 import {
-  applyFirewall,
   cutDuration,
   describeFirewall,
   type Firewall,
+  type FirewallRule,
   familyOf,
+  firewalling,
   type Hook,
-  inspectFirewall,
   planFirewall,
-  type Rule,
-  revertFirewall,
-  verifyFirewall,
-} from '../src/host/network/firewall.ts';
-import { lifelines, neighbourDiscoveryRules, spareRules, sshPorts } from '../src/host/network/ssh.ts';
+} from '../src/host/network/firewall/iptables.ts';
+import { lifelines, localRules, spareRules, sshPorts } from '../src/host/network/ssh.ts';
+import { isLoopback, isWildcard, peersSchema } from '../src/input/addresses.ts';
 
 const DIRECTIONS = {
   both: { hooks: ['INPUT', 'OUTPUT'], words: 'to and from' },
@@ -30,7 +28,11 @@ const parameters = options({
   peers: peersSchema,
   duration: cutDuration,
   direction: directionSchema,
-  cutSsh: z.boolean().default(false).describe('cut SSH with the peers too, but for your own session'),
+  cutSsh: z
+    .boolean()
+    .default(false)
+    .describe('cut SSH with the peers too, but for your own session')
+    .meta({ locksOut: true }),
 });
 
 const effect: Effect<z.output<typeof parameters>, Firewall> = {
@@ -40,19 +42,15 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
   async prepare({ peers, duration, direction = 'both', cutSsh }, ctx) {
     const { hooks, words } = DIRECTIONS[direction];
     const found = await Promise.all([...new Set(peers)].map(resolvePeer));
-    const own = new Set(
-      Object.values(networkInterfaces()).flatMap((list) => list?.map((one) => one.address)),
-    );
+    const own = new Set(ownAddresses());
     for (const { label, addresses } of found) {
-      if (addresses.some((address) => own.has(address) || /^(127\.|0\.0\.0\.0$|::1?$)/.test(address)))
+      if (addresses.some((address) => own.has(address) || isLoopback(address) || isWildcard(address)))
         throw new InputError(`faults.cutPeers: peers: ${label} is this host. List only the other hosts`);
     }
     const addresses = [...new Set(found.flatMap((peer) => peer.addresses))];
-    const rules: Rule[] = [
+    const rules: FirewallRule[] = [
       // A range may hold this host too.
-      { hook: 'INPUT', match: '-i lo', verdict: 'RETURN' },
-      { hook: 'OUTPUT', match: '-o lo', verdict: 'RETURN' },
-      ...neighbourDiscoveryRules(),
+      ...localRules(),
       ...spareRules(lifelines(ctx.spared)),
       // A daemon has no session of its own to go by, and any peer may be the operator's way in.
       ...(cutSsh ? [] : await sshPorts()).flatMap((port) => hooks.flatMap((hook) => sshRules(hook, port))),
@@ -69,16 +67,16 @@ const effect: Effect<z.output<typeof parameters>, Firewall> = {
       duration,
     };
   },
-  apply: applyFirewall,
-  verify: verifyFirewall,
-  inspect: inspectFirewall,
-  revert: revertFirewall,
+  ...firewalling,
 };
 
+/** Cuts this host off from others. @example faults.cutPeers({ peers: ['10.0.0.2'], duration: 30 }) */
 export const cutPeers = defineFault({
   name: 'cutPeers',
   summary: 'Drop the packets between this host and its peers, but for SSH.',
   parameters,
+  needs: cutting,
+  unsealed: true,
   effect,
 });
 
@@ -87,11 +85,11 @@ async function resolvePeer(peer: string): Promise<{ label: string; addresses: st
   return { label: addresses.includes(peer) ? peer : `${peer} (${addresses.join(', ')})`, addresses };
 }
 
-function sshRules(hook: Hook, port: number): Rule[] {
+function sshRules(hook: Hook, port: number): FirewallRule[] {
   return ['--dport', '--sport'].map((side) => ({ hook, match: `-p tcp ${side} ${port}`, verdict: 'RETURN' }));
 }
 
-function dropRule(hook: Hook, address: string): Rule {
+function dropRule(hook: Hook, address: string): FirewallRule {
   const match = `${hook === 'INPUT' ? '-s' : '-d'} ${address}`;
   return { hook, family: familyOf(address), match, verdict: 'DROP' };
 }

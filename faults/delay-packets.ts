@@ -1,10 +1,13 @@
 import type * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
 import { delay } from '../src/core/duration.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import { adapt } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
-import { ordering } from '../src/host/lazy-effect.ts';
-import { narrowing, shaping } from '../src/host/network/narrowing.ts';
-import { percentSchema } from '../src/host/quantities.ts';
+import { DIVERSION, tryOut } from '../src/host/abilities.ts';
+import { hasNetem } from '../src/host/network/shaping/relay.ts';
+import { shaping } from '../src/host/network/shaping/shaping.ts';
+import { trafficSelector } from '../src/host/network/traffic-selector.ts';
+import { percentSchema } from '../src/input/quantities.ts';
 
 const parameters = options({
   delay: delay
@@ -14,16 +17,33 @@ const parameters = options({
   duplicate: percentSchema.optional().describe('the percentage that is sent twice; needs netem'),
   reorder: percentSchema.optional().describe('the percentage that skips the delay; needs netem'),
   corrupt: percentSchema.optional().describe('the percentage with one bit flipped; needs netem'),
-  ...narrowing,
+  ...trafficSelector,
 }).refine(({ delay, jitter = 0 }) => !(jitter > delay), {
   message: 'expected a jitter no longer than the delay',
 });
 
+/** Holds each packet back. @example faults.delayPackets({ delay: '50ms', ports: [2380], duration: 30 }) */
 export const delayPackets = defineFault({
   name: 'delayPackets',
   summary: 'Hold each packet for a while. With netem, also duplicate, reorder or corrupt some.',
   parameters,
-  effect: ordering(
+  needs: [
+    {
+      name: 'delay packets',
+      async look() {
+        await tryOut(
+          ['ip', 'tc', 'nft'],
+          DIVERSION,
+          'Try: sudo modprobe -a veth sch_ingress cls_u32 act_mirred',
+        );
+        if (await hasNetem()) return 'netem';
+        await tryOut(['socat'], 'ip tuntap add relay mode tap', 'Try: sudo modprobe tun');
+        return 'by the relay; duplicate, reorder and corrupt need netem (sudo modprobe sch_netem)';
+      },
+    },
+  ],
+  unsealed: true,
+  effect: adapt(
     shaping,
     async ({ delay, jitter = 0, duplicate, reorder, corrupt, ...rest }: z.output<typeof parameters>, ctx) => {
       const extras = Object.entries({ duplicate, reorder, corrupt }).flatMap(([name, percent]) =>
@@ -35,7 +55,6 @@ export const delayPackets = defineFault({
         verb: `delay packets by ${by}${extras.length > 0 ? ` (${extras.join(', ')})` : ''}`,
         wait: delay + jitter,
       };
-      const { hasNetem } = await import('../src/host/network/relay.ts');
       if (await hasNetem()) {
         const [mean, spread] = [delay, jitter].map((seconds) => Math.round(seconds * 1e6));
         // Its default queue of 1,000 packets would turn delay into loss. With a rate, jitter does not reorder.

@@ -1,36 +1,29 @@
 import type * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
 import type { Duration } from '../src/core/duration.ts';
-import type { Effect } from '../src/core/effect.ts';
 import { SkipError } from '../src/core/errors.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import type { Effect } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
+import { cutting } from '../src/host/abilities.ts';
 import {
-  applyFirewall,
   cutDuration,
   describeFirewall,
   type Firewall,
+  type FirewallRule,
   familyOf,
-  inspectFirewall,
+  firewalling,
   planFirewall,
-  type Rule,
   requirePrivilege,
-  revertFirewall,
-  verifyFirewall,
-} from '../src/host/network/firewall.ts';
-import {
-  isServed,
-  type Listener,
-  listenersBeside,
-  listenersOf,
-  portsOf,
-} from '../src/host/network/sockets.ts';
+} from '../src/host/network/firewall/iptables.ts';
+import { isServed, listenersBeside, portsOf, type Socket, socketsOf } from '../src/host/network/sockets.ts';
 import { lifelines, spareRules } from '../src/host/network/ssh.ts';
+import { nodePid } from '../src/host/node.ts';
 import { requireAlive, type Serving, watched } from '../src/host/processes/exits.ts';
 import { findTargets, hitOf } from '../src/host/processes/find.ts';
 import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 import { isContained } from '../src/host/self.ts';
+import { isWildcard } from '../src/input/addresses.ts';
 
-const EVERYWHERE = ['0.0.0.0', '::'];
 const parameters = options({ targets: targetsSchema, duration: cutDuration });
 
 const effect: Effect<z.output<typeof parameters>, Firewall & { targets: Serving[] }> = {
@@ -39,15 +32,15 @@ const effect: Effect<z.output<typeof parameters>, Firewall & { targets: Serving[
 
   async prepare({ targets, duration }, ctx) {
     const matches = await findTargets(targets, ctx);
-    const everyone = listenersBeside(process.pid);
+    const everyone = listenersBeside(nodePid());
     const found = matches.map((match) => {
       const { label, leader, members } = match;
-      if (isContained(leader.pid) && listenersOf([leader.pid], everyone).length === 0) {
+      if (isContained(leader.pid) && socketsOf([leader.pid], everyone).length === 0) {
         throw new Error(
           `${label} is in another namespace. Run gremlins there: nsenter --target ${leader.pid} --net gremlins ...`,
         );
       }
-      const listeners = listenersOf(
+      const listeners = socketsOf(
         members.map(({ pid }) => pid),
         everyone,
       );
@@ -77,40 +70,41 @@ const effect: Effect<z.output<typeof parameters>, Firewall & { targets: Serving[
       duration,
     };
   },
-  apply: applyFirewall,
-  verify: verifyFirewall,
+  ...firewalling,
   async inspect(state, ctx) {
     await requireAlive(state.targets, ctx, isServed);
-    return inspectFirewall(state);
+    return firewalling.inspect(state);
   },
-  revert: revertFirewall,
 };
 
+/** Drops what arrives on processes' ports. @example faults.dropPacketsToDaemons(['etcd'], 30) */
 export const dropPacketsToDaemons = defineFault({
   name: 'dropPacketsToDaemons',
   summary: 'Drop what arrives for the TCP and UDP ports that the processes listen on.',
   parameters,
   positional: (targets: Targets, duration: Duration) => ({ targets, duration }),
+  needs: cutting,
+  unsealed: true,
   effect,
 });
 
 /** Another process may hold the same port on another address or family, and is left out. */
-function dropRules({ protocol, address, port }: Listener, neighbours: Listener[]): Rule[] {
+function dropRules({ protocol, address, port }: Socket, neighbours: Socket[]): FirewallRule[] {
   const match = `-p ${protocol} --dport ${port}`;
-  const only = (to: string, verdict: Rule['verdict']): Rule => ({
+  const only = (to: string, verdict: FirewallRule['verdict']): FirewallRule => ({
     hook: 'INPUT',
     family: familyOf(to),
     match: `-d ${to} ${match}`,
     verdict,
   });
-  if (!EVERYWHERE.includes(address)) return [only(address, 'DROP')];
+  if (!isWildcard(address)) return [only(address, 'DROP')];
   const taken = neighbours
     .filter((other) => other.protocol === protocol && other.port === port)
     .map((other) => other.address);
   // A socket on `::` takes IPv4 too, unless it is IPv6-only, which shows only when another holds the IPv4 side.
   const families = address === '::' && !taken.includes('0.0.0.0') ? ([4, 6] as const) : [familyOf(address)];
   return [
-    ...taken.filter((other) => !EVERYWHERE.includes(other)).map((other) => only(other, 'RETURN')),
-    ...families.map((family): Rule => ({ hook: 'INPUT', family, match, verdict: 'DROP' })),
+    ...taken.filter((other) => !isWildcard(other)).map((other) => only(other, 'RETURN')),
+    ...families.map((family): FirewallRule => ({ hook: 'INPUT', family, match, verdict: 'DROP' })),
   ];
 }

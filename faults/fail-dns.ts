@@ -1,20 +1,25 @@
 import type * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import { adapt } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
-import { ordering } from '../src/host/lazy-effect.ts';
-import { filtering, narrowing } from '../src/host/network/narrowing.ts';
+import { cutting, rejecting } from '../src/host/abilities.ts';
+import { filtering } from '../src/host/network/firewall/filter.ts';
+import { trafficSelector } from '../src/host/network/traffic-selector.ts';
 
 const parameters = options({
-  ...narrowing,
-  peers: narrowing.peers.describe('only queries to these servers, or from these clients'),
-  ports: narrowing.ports.describe("the servers' ports; 53 and 853 by default"),
+  ...trafficSelector,
+  peers: trafficSelector.peers.describe('only queries to these servers, or from these clients'),
+  ports: trafficSelector.ports.describe("the servers' ports; 53 and 853 by default"),
 });
 
+/** Refuses DNS queries. @example faults.failDns({ duration: 30 }) */
 export const failDns = defineFault({
   name: 'failDns',
   summary: 'Refuse DNS queries, also those to a resolver on this host.',
   parameters,
-  effect: ordering(filtering, ({ ports = [53, 853], ...rest }: z.output<typeof parameters>) => ({
+  needs: [...cutting, rejecting],
+  unsealed: true,
+  effect: adapt(filtering, ({ ports = [53, 853], ...rest }: z.output<typeof parameters>) => ({
     ...rest,
     ports,
     verb: 'refuse DNS queries',

@@ -1,40 +1,33 @@
 import * as z from 'zod';
 import { poll, systemClock } from '../src/core/clock.ts';
-import { defineFault } from '../src/core/define.ts';
 import type { Duration } from '../src/core/duration.ts';
-import type { Effect, EffectContext } from '../src/core/effect.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import type { Effect, EffectContext } from '../src/core/faults/effect.ts';
 import { options, validate } from '../src/core/validate.ts';
-import { hostSchema, resolveHost } from '../src/host/network/addresses.ts';
+import { cutting } from '../src/host/abilities.ts';
+import { type Launch, showCommand } from '../src/host/commands/launch.ts';
+import { launchAs } from '../src/host/commands/launch-plan.ts';
+import { NO_OUTPUT } from '../src/host/commands/output-file.ts';
+import { runToEnd } from '../src/host/commands/session.ts';
+import { type Daemon, describeDaemons, describeRestart } from '../src/host/daemons/daemon.ts';
+import { away } from '../src/host/daemons/kill.ts';
+import { type RevivalNotes, revive } from '../src/host/daemons/revive.ts';
+import { resolveHost } from '../src/host/network/addresses.ts';
 import {
-  applyFirewall,
   cutDuration,
   describeFirewall,
   type Firewall,
+  type FirewallRule,
   familyOf,
-  inspectFirewall,
+  firewalling,
   planFirewall,
-  type Rule,
-  revertFirewall,
-  verifyFirewall,
-} from '../src/host/network/firewall.ts';
-import {
-  lifelines,
-  neighbourDiscoveryRules,
-  operatorSession,
-  spareRules,
-  sshPorts,
-} from '../src/host/network/ssh.ts';
+} from '../src/host/network/firewall/iptables.ts';
+import { lifelines, localRules, operatorSession, spareRules, sshPorts } from '../src/host/network/ssh.ts';
 import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
-import { runToEnd } from '../src/host/processes/command.ts';
-import { type Daemon, describeDaemons, describeWay } from '../src/host/processes/daemon.ts';
 import { isBeingKilled } from '../src/host/processes/exits.ts';
 import { findTargets } from '../src/host/processes/find.ts';
-import { away } from '../src/host/processes/kill.ts';
-import { type Launch, showCommand } from '../src/host/processes/launch.ts';
-import { launchAs } from '../src/host/processes/launch-plan.ts';
-import { NO_OUTPUT } from '../src/host/processes/output-file.ts';
-import { type RevivalNotes, revive } from '../src/host/processes/revive.ts';
 import { isBareStart, startOrTargetSchema, type Target } from '../src/host/processes/target.ts';
+import { hostSchema } from '../src/input/addresses.ts';
 
 interface State {
   firewall: Firewall;
@@ -55,7 +48,8 @@ const parameters = options({
     .nullish()
     .describe(
       'the host that keeps SSH and ping; undefined for GREMLINS_BASTION_HOST or your SSH client, null for none',
-    ),
+    )
+    .meta({ locksOut: null }),
   duration: cutDuration,
   restartDaemons: z
     .array(startOrTargetSchema)
@@ -72,10 +66,8 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     const addresses = host === null ? [] : await resolveHost(host);
     const ports = host === null ? [] : await sshPorts();
     const paths = addresses.flatMap((peer) => ports.map((port) => ({ peer, port })));
-    const rules: Rule[] = [
-      { hook: 'INPUT', match: '-i lo', verdict: 'RETURN' },
-      { hook: 'OUTPUT', match: '-o lo', verdict: 'RETURN' },
-      ...neighbourDiscoveryRules(),
+    const rules: FirewallRule[] = [
+      ...localRules(),
       ...spareRules([...paths, ...(host === null ? ctx.spared : lifelines(ctx.spared))]),
       ...addresses.flatMap(pingRules),
       { hook: 'INPUT', match: '', verdict: 'DROP' },
@@ -100,7 +92,7 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
       hits: [{ label: 'the network' }],
       details: [
         ...describeFirewall(firewall),
-        ...daemons.map((daemon) => `afterwards, if it has died: ${describeWay(daemon)}`),
+        ...daemons.map((daemon) => `afterwards, if it has died: ${describeRestart(daemon)}`),
         ...starts.map(({ launch }) => `afterwards run: ${showCommand(launch.command)}`),
       ],
       duration,
@@ -109,14 +101,14 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
 
   apply({ firewall }, ctx) {
     ctx.note({ cutAt: ticksSinceBoot() });
-    return applyFirewall(firewall);
+    return firewalling.apply(firewall);
   },
 
-  verify: ({ firewall }) => verifyFirewall(firewall),
-  inspect: ({ firewall }) => inspectFirewall(firewall),
+  verify: ({ firewall }) => firewalling.verify(firewall),
+  inspect: ({ firewall }) => firewalling.inspect(firewall),
 
   async revert({ firewall, daemons, starts }, ctx) {
-    const measures = await revertFirewall(firewall);
+    const measures = await firewalling.revert(firewall);
     if (ctx.notes.cutAt === undefined) return measures;
     const dead = daemons.filter((daemon) => !isAlive(daemon.leader) && !isBeingKilled(daemon.leader, ctx));
     if (dead.length > 0) await inTurn(ctx, () => revive(dead, ctx.notes.cutAt as number, ctx, away(ctx)));
@@ -125,6 +117,7 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
   },
 };
 
+/** Cuts all but SSH and ping with a bastion. @example faults.failNetwork('10.0.0.254', 30) */
 export const failNetwork = defineFault({
   name: 'failNetwork',
   summary: 'Cut everything but loopback, and SSH and ping with the bastion.',
@@ -134,6 +127,19 @@ export const failNetwork = defineFault({
     duration,
     restartDaemons,
   }),
+  needs: [
+    ...cutting,
+    {
+      name: 'find a bastion for failNetwork',
+      async look() {
+        const host = process.env.GREMLINS_BASTION_HOST || operatorSession()?.peer;
+        if (!host)
+          throw new Error('this is no SSH session. Name one with: export GREMLINS_BASTION_HOST=HOST');
+        return `${host}, on SSH port ${(await sshPorts()).join(', ')}`;
+      },
+    },
+  ],
+  unsealed: true,
   effect,
 });
 
@@ -147,7 +153,7 @@ function defaultBastion(): string {
   );
 }
 
-function pingRules(address: string): Rule[] {
+function pingRules(address: string): FirewallRule[] {
   const family = familyOf(address);
   const protocol = family === 6 ? 'ipv6-icmp' : 'icmp';
   return [

@@ -1,9 +1,11 @@
-import { defineFault } from '../src/core/define.ts';
 import { type Duration, duration } from '../src/core/duration.ts';
+import { defineFault } from '../src/core/faults/define.ts';
 import { options } from '../src/core/validate.ts';
-import { type KillOrder, killEffect, signalSchema } from '../src/host/processes/kill.ts';
+import { restarting } from '../src/host/abilities.ts';
+import { type KillOrder, killEffect, signalSchema } from '../src/host/daemons/kill.ts';
 import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 
+/** Kills processes, and restarts them later. @example faults.killDaemons(['etcd'], 'SIGKILL', 5) */
 export const killDaemons = defineFault({
   name: 'killDaemons',
   summary: 'Send a signal that ends the processes, and start them again later.',
@@ -17,5 +19,7 @@ export const killDaemons = defineFault({
     signal,
     restartAfter,
   }),
+  needs: restarting,
+  unsealed: true,
   effect: killEffect((order: KillOrder) => order),
 });

@@ -1,10 +1,11 @@
 import type * as z from 'zod';
 import { poll } from '../src/core/clock.ts';
-import { defineFault } from '../src/core/define.ts';
 import { type Duration, duration } from '../src/core/duration.ts';
-import type { Effect } from '../src/core/effect.ts';
 import { SkipError } from '../src/core/errors.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import type { Effect } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
+import { signalling } from '../src/host/abilities.ts';
 import { type Identity, identityOf, isAlive, sendSignal } from '../src/host/proc.ts';
 import { isBeingKilled, requireAlive, watched } from '../src/host/processes/exits.ts';
 import { findTargets, hitOf, labelsOf } from '../src/host/processes/find.ts';
@@ -90,11 +91,14 @@ const effect: Effect<z.output<typeof parameters>, Pause, PauseNotes> = {
   },
 };
 
+/** Stops processes, and resumes them later. @example faults.pauseDaemons(['etcd'], '500ms') */
 export const pauseDaemons = defineFault({
   name: 'pauseDaemons',
   summary: 'Stop the processes with SIGSTOP, then resume them with SIGCONT.',
   parameters,
   positional: (targets: Targets, duration: Duration) => ({ targets, duration }),
+  needs: [signalling],
+  unsealed: true,
   effect,
 });
 

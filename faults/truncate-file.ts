@@ -1,8 +1,9 @@
 import type * as z from 'zod';
-import { defineFault } from '../src/core/define.ts';
+import { defineFault } from '../src/core/faults/define.ts';
+import { adapt } from '../src/core/faults/effect.ts';
 import { options } from '../src/core/validate.ts';
-import { lazyEffect, ordering } from '../src/host/lazy-effect.ts';
-import { pathSchema, sizeSchema } from '../src/host/quantities.ts';
+import { damaging } from '../src/healing/files/damage.ts';
+import { pathSchema, sizeSchema } from '../src/input/quantities.ts';
 
 const parameters = options({
   path: pathSchema.describe('a regular file'),
@@ -11,12 +12,13 @@ const parameters = options({
     .describe('how many are cut off; from 1 to 4096, drawn from the seed, by default'),
 });
 
+/** Cuts the end off a file. @example faults.truncateFile({ path: '/data/wal', bytes: 512 }) */
 export const truncateFile = defineFault({
   name: 'truncateFile',
   summary: 'Cut the end off a file, and leave it so. `gremlins restore` puts it back.',
   parameters,
-  effect: ordering(
-    lazyEffect({ kind: 'truncate-file', namespaces: [] }, () => import('../src/host/disks/damage.ts')),
-    (given: z.output<typeof parameters>) => ({ ...given, how: 'truncate' as const }),
-  ),
+  effect: adapt({ ...damaging, kind: 'truncate-file' }, (given: z.output<typeof parameters>) => ({
+    ...given,
+    how: 'truncate' as const,
+  })),
 });

@@ -5,7 +5,7 @@ import { hash } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { build } from 'esbuild';
-import { lazyIndex } from './lazy-index.js';
+import { loadLate } from './load-late.js';
 
 const BUNDLED = ['commander', 'execa', 'pure-rand', 'zod'];
 
@@ -33,9 +33,7 @@ const main = await build({
   format: 'cjs',
   // Without its comments it is ASCII, and a quarter smaller.
   minifyWhitespace: true,
-  plugins: [lazyIndex(['src/index.ts', 'faults/index.ts', 'src/metafaults.ts', 'src/triggers/index.ts'])],
-  // A cached script cannot call `import()`, so those become `require`.
-  supported: { 'dynamic-import': false },
+  plugins: [loadLate],
   define: { 'import.meta.dirname': '__dirname' },
   banner: { js: '(function (module, require, __dirname) { "use strict";' },
   footer: { js: '})' },
@@ -46,22 +44,24 @@ await build({
   ...common,
   entryPoints: ['src/load.ts'],
   outfile: 'dist/load.cjs',
+  format: 'cjs',
+  plugins: [loadLate],
   define: {
     BUNDLE_HASH: JSON.stringify(hash('sha256', version + readFileSync('dist/bundle.cjs')).slice(0, 12)),
   },
 });
-await writeFacade('src/index.ts', 'dist/index.js', './load.cjs', 'library()');
+await writeFacade('src/index.ts', 'dist/index.js', './load.cjs', 'library');
 for (const name of readdirSync('profiles').map((file) => basename(file, '.ts'))) {
-  await writeFacade(`profiles/${name}.ts`, `dist/profiles/${name}.js`, '../load.cjs', `profile('${name}')`);
+  await writeFacade(`profiles/${name}.ts`, `dist/profiles/${name}.js`, '../load.cjs', `profiles['${name}']`);
 }
 
 // These run in other processes, which load none of the above.
 const apart = await build({
   ...common,
   entryPoints: {
-    grpc: 'src/grpc/index.ts',
-    'demo-store': 'src/demo/store.ts',
-    relay: 'src/host/network/relay-main.ts',
+    grpc: 'src/proxy/grpc/index.ts',
+    'demo-store': 'src/system-test/demo/store.ts',
+    relay: 'src/host/network/shaping/relay-main.ts',
   },
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',

@@ -3,12 +3,12 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { configSchema, faultEntry } from '../src/explore/schema.ts';
-import { actionForms, BARE } from '../src/intercept/actions.ts';
-import { conditions, messageRule } from '../src/intercept/rules.ts';
-import { callRules, tcpRules } from '../src/intercept/serve.ts';
-import { shapeForms } from '../src/intercept/tcp/faults.ts';
-import { TCP_WORDS, tcpRule } from '../src/intercept/tcp/rules.ts';
+import { configSchema, faultEntry } from '../src/explore/config/schema.ts';
+import { actionForms, BARE } from '../src/proxy/rules/actions.ts';
+import { conditions, messageRule } from '../src/proxy/rules/rules.ts';
+import { callRules, tcpRules } from '../src/proxy/serve.ts';
+import { shapeForms } from '../src/proxy/tcp/faults.ts';
+import { TCP_WORDS, tcpRule } from '../src/proxy/tcp/rules.ts';
 
 function convert(schema: z.ZodType, name = ''): object {
   const { $schema: _, ...json } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });

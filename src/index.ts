@@ -1,20 +1,27 @@
-import './run/bare.ts';
+import { runBareFaultsWith } from './core/faults/fault.ts';
+import * as library from './index.ts';
+import { offerToModules } from './run/modules/library.ts';
+import { runBare } from './run/session.ts';
+
+runBareFaultsWith((fault) => runBare(fault));
+offerToModules({ library });
 
 export * as faults from '../faults/index.ts';
-export type { NodeChoice } from './cluster/choice.ts';
-export { type Cluster, type ClusterOptions, cluster, loadCluster } from './cluster/conductor.ts';
-export type { Partition } from './cluster/shapes.ts';
-export * as partitions from './cluster/shapes.ts';
-export { and, not, or } from './core/conditions.ts';
 export type { Condition, Context, Fault, Profile, Trigger } from './core/context.ts';
 export type { Duration } from './core/duration.ts';
+export { and, not, or } from './core/faults/conditions.ts';
 export { type ExploreConfig, type ExploreOptions, type ExploreResult, explore } from './explore/index.ts';
 export type { Choice, Scheduler } from './explore/schedulers.ts';
 export type { Target } from './host/processes/target.ts';
-export type { Message } from './intercept/message.ts';
-export * as messages from './intercept/messages.ts';
-export type { TcpConnection } from './intercept/tcp/connection.ts';
-export * as tcp from './intercept/tcp/index.ts';
-export type { Translator } from './intercept/translator.ts';
 export * as metafaults from './metafaults.ts';
+export { type ClusterOptions, cluster, loadCluster } from './nodes/agents/cluster.ts';
+export type { NodeChoice } from './nodes/choice.ts';
+export type { Cluster } from './nodes/cluster.ts';
+export type { Partition } from './nodes/shapes.ts';
+export * as partitions from './nodes/shapes.ts';
+export type { Translator } from './proxy/protocols/translator.ts';
+export type { Message } from './proxy/rules/message.ts';
+export * as messages from './proxy/rules/messages.ts';
+export type { TcpConnection } from './proxy/tcp/faults.ts';
+export * as tcp from './proxy/tcp/index.ts';
 export * as triggers from './triggers/index.ts';

@@ -1,7 +1,10 @@
 // Loads the bundle through V8's code cache, which takes a third off the start of a one-shot run.
-import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
+import { attempt } from './core/errors.ts';
+import { writeAtomically } from './host/files.ts';
 
 type Bundle = typeof import('./bundle.ts');
 
@@ -23,31 +26,18 @@ export function bundle(): Bundle {
 
 /** Call it after a run, when the functions that one needs have been compiled. */
 export function saveCodeCache(): void {
-  const draft = `${cacheFile}.${process.pid}`;
-  try {
-    if (!uncached) return;
-    writeFileSync(draft, uncached.createCachedData(), { mode: 0o644, flush: true });
-    renameSync(draft, cacheFile);
-  } catch {
-    // A read-only installation only starts more slowly.
-    rmSync(draft, { force: true });
-  }
+  // A read-only installation only starts more slowly.
+  attempt(
+    () => uncached && writeAtomically(cacheFile, uncached.createCachedData(), { mode: 0o644, flush: true }),
+  );
 }
 
 function evaluate(): Bundle {
-  const cachedData = readCache();
+  const cachedData = attempt(() => readFileSync(cacheFile));
   // The build keeps it ASCII, as decoding UTF-8 would take a tenth of a one-shot run.
   const script = new Script(readFileSync(file, 'latin1'), { filename: file, cachedData });
   if (!cachedData) uncached = script;
   const module = { exports: {} };
   script.runInThisContext()(module, require, __dirname);
   return module.exports as Bundle;
-}
-
-function readCache(): Buffer | undefined {
-  try {
-    return readFileSync(cacheFile);
-  } catch {
-    return undefined;
-  }
 }

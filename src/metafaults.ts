@@ -1,5 +1,4 @@
-export { atMost } from './cluster/at-most.ts';
-export { during } from './core/during.ts';
+export { during } from './core/faults/during.ts';
 export {
   all,
   maybeFault,
@@ -8,5 +7,6 @@ export {
   pickFault as pick_fault,
   sequence,
   when,
-} from './core/metafaults.ts';
-export { whenHealthy } from './verdict/when-healthy.ts';
+} from './core/faults/metafaults.ts';
+export { atMost } from './nodes/at-most/at-most.ts';
+export { whenHealthy } from './run/health/when-healthy.ts';

@@ -1,7 +1,7 @@
 # ansible-playbook -i INVENTORY deploy/ansible/playbook.yml
 #
 # Installs this copy of gremlins on the inventory's hosts, each with a web trigger behind TLS, and writes the
-# cluster file for a conductor. docs/cluster.md lists the variables. It needs no collection.
+# cluster file for a conductor. docs/guides/cluster.md lists the variables. It needs no collection.
 
 - name: Install gremlins
   hosts: "{{ gremlins_hosts | default('all') }}"

@@ -1,25 +1,28 @@
+import { offerToModules } from '../run/modules/library.ts';
+import '../index.ts';
 import { Command, CommanderError } from 'commander';
 import { InputError, messageOf } from '../core/errors.ts';
 import { takeOwnName } from '../host/self.ts';
 import { flushLog } from '../host/stderr.ts';
 import { VERSION } from '../package.ts';
-import { keepCompiled } from './compiled.ts';
-import { declareDemo } from './demo.ts';
-import { declareDisrupt } from './disrupt.ts';
-import { declareDoctor } from './doctor.ts';
-import { declareExplore } from './explore.ts';
-import { declareHeal } from './heal.ts';
-import { declareInject } from './inject.ts';
-import { declareList } from './list.ts';
+import * as profiles from '../profiles.ts';
+import { keepCompiled } from '../run/modules/cache.ts';
+import { declareDemo } from './commands/demo.ts';
+import { declareDisrupt } from './commands/disrupt.ts';
+import { declareDoctor } from './commands/doctor.ts';
+import { declareExplore } from './commands/explore.ts';
+import { declareHeal } from './commands/heal.ts';
+import { declareInject } from './commands/inject.ts';
+import { declareList } from './commands/list.ts';
+import { declareProxy } from './commands/proxy.ts';
+import { declareReplay } from './commands/replay.ts';
+import { declareReport } from './commands/report.ts';
+import { declareRestore } from './commands/restore.ts';
+import { declareShrink } from './commands/shrink.ts';
+import { declareStatus } from './commands/status.ts';
 import { openLog } from './output.ts';
-import { declareProxy } from './proxy.ts';
-import { declareReplay } from './replay.ts';
-import { declareReport } from './report.ts';
-import { declareRestore } from './restore.ts';
-import { declareShrink } from './shrink.ts';
-import { declareStatus } from './status.ts';
 
-/** Each sets `process.exitCode` or throws. One that needs a large library imports it inside its action. */
+/** Each sets `process.exitCode` or throws. */
 const COMMANDS: ((program: Command, trailing: string[] | undefined) => void)[] = [
   declareInject,
   declareList,
@@ -41,6 +44,7 @@ const TAKE_A_COMMAND = ['disrupt', 'proxy', 'replay'];
 /** `afterOneShot` is called once `-f` has run its faults, and all went well. */
 export async function main(values: string[], afterOneShot: () => void): Promise<void> {
   takeOwnName();
+  offerToModules({ profiles });
   // As in `gremlins list | head -1`.
   process.stdout.on('error', () => {});
   const split = values.indexOf('--');
@@ -49,8 +53,7 @@ export async function main(values: string[], afterOneShot: () => void): Promise<
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride();
-  for (const declare of isPlainRun(values) ? [declareInject] : COMMANDS)
-    declare(program, split < 0 ? undefined : values.slice(split + 1));
+  for (const declare of COMMANDS) declare(program, split < 0 ? undefined : values.slice(split + 1));
   program.hook('preSubcommand', (_program, command) => {
     if (split >= 0 && !TAKE_A_COMMAND.includes(command.name()))
       throw new InputError(`gremlins ${command.name()} does not take a command after --`);
@@ -89,10 +92,4 @@ function refuseRepeats(command: Command): void {
       given = true;
     });
   }
-}
-
-/** No other command takes `-f` or `-p`, and declaring them all is a twentieth of a one-shot run. */
-function isPlainRun(values: string[]): boolean {
-  const has = (...flags: string[]): boolean => values.some((value) => flags.includes(value));
-  return /^-[fpm]$/.test(values[0] ?? '') && has('-f', '-p') && !has('-h', '--help');
 }

@@ -1,9 +1,9 @@
 import { fstatSync } from 'node:fs';
 import { isatty } from 'node:tty';
-import { writeJson } from '../config/json.ts';
 import type { Logger } from '../core/context.ts';
 import type { Level, RunEvent } from '../core/events.ts';
 import { writeLog } from '../host/stderr.ts';
+import { writeJson } from '../input/json.ts';
 import { type LogLine, narrate, printable, textLine } from '../run/log.ts';
 import { Countdown } from './countdown.ts';
 
@@ -57,14 +57,6 @@ export function print(...lines: string[]): void {
 
 export function printJson(value: unknown): void {
   process.stdout.write(`${writeJson(value)}\n`);
-}
-
-/** Rows with their columns lined up. */
-export function table(rows: string[][], indent = ''): string[] {
-  const widths = (rows[0] ?? []).map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
-  return rows.map((row) =>
-    `${indent}${row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')}`.trimEnd(),
-  );
 }
 
 /** The journal adds the time itself, and reads a leading `<N>` as the priority. */

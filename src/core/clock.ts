@@ -46,3 +46,8 @@ export function aborted(signal: AbortSignal): Promise<void> {
     else signal.addEventListener('abort', () => resolve(), { once: true });
   });
 }
+
+/** Calls `action` after that many seconds, unless the signal aborts first. */
+export function after(seconds: number, signal: AbortSignal, action: () => void): void {
+  systemClock.sleep(seconds, signal).then(action, () => {});
+}

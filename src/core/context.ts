@@ -1,7 +1,8 @@
 import type { Clock } from './clock.ts';
 import type { Duration } from './duration.ts';
-import type { Journal } from './effect.ts';
 import type { EventBody, Level, RunEvent, Stream } from './events.ts';
+import type { Journal } from './faults/effect.ts';
+import type { Node } from './node.ts';
 import type { Random } from './random.ts';
 import type { Scope } from './scope.ts';
 
@@ -46,6 +47,8 @@ export interface RunOptions {
   onHold?(lasting: boolean): void;
   /** Fields that appear on the context of the fault and of all inside it. */
   extras?: object;
+  /** Where the effects inside act, in place of this host. */
+  node?: Node;
   /** Control paths that network faults inside must leave open. */
   spare?: readonly ControlPath[];
 }

@@ -30,3 +30,13 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
+
+/** What `act` returns, or undefined if it throws. With `codes`, only those system errors are passed over. */
+export function attempt<Value>(act: () => Value, codes?: readonly string[]): Value | undefined {
+  try {
+    return act();
+  } catch (error) {
+    if (codes && !codes.includes(codeOf(error) ?? '')) throw error;
+    return undefined;
+  }
+}

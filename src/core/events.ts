@@ -27,6 +27,8 @@ export interface Events {
     name: string;
     export?: string;
     builtin?: string;
+    /** The container or the lab's node in which it ran. */
+    node?: string;
     parameters?: unknown;
     /** Of a user's function's text. */
     digest?: string;

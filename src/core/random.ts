@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { uniformFloat64 } from 'pure-rand/distribution/uniformFloat64';
 import { uniformInt } from 'pure-rand/distribution/uniformInt';
 import { xoroshiro128plusFromState } from 'pure-rand/generator/xoroshiro128plus';
@@ -13,8 +14,7 @@ export interface Random {
 
 /** The stream for one path under one seed. Recorded seeds depend on this derivation, so it is fixed. */
 export function randomStream(seed: number, path: string): Random {
-  // Loaded on first use: most one-shot runs draw nothing, and start faster without it.
-  const digest = process.getBuiltinModule('node:crypto').hash('sha256', `${seed}\0${path}`, 'buffer');
+  const digest = hash('sha256', `${seed}\0${path}`, 'buffer');
   const generator = xoroshiro128plusFromState([0, 4, 8, 12].map((offset) => digest.readInt32LE(offset)));
   const float = (): number => uniformFloat64(generator);
   const integer = (min: number, max: number): number => uniformInt(generator, min, max);
@@ -35,5 +35,9 @@ export function randomStream(seed: number, path: string): Random {
 
 /** Tells one text from another in a trace, without showing it. */
 export function digestOf(text: string): string {
-  return process.getBuiltinModule('node:crypto').hash('sha256', text).slice(0, 12);
+  return hash('sha256', text).slice(0, 12);
+}
+
+export function chooseSeed(): number {
+  return Math.floor(Math.random() * 2 ** 32);
 }

@@ -2,11 +2,11 @@ import { setMaxListeners } from 'node:events';
 import type { Clock } from './clock.ts';
 import type { Context, ControlPath, Fault, Logger, RunOptions, Runtime } from './context.ts';
 import { type Duration, duration } from './duration.ts';
-import { EndedError, messageOf, SkipError, UndoError } from './errors.ts';
+import { EndedError, isAbort, messageOf, SkipError, UndoError } from './errors.ts';
 import type { EventBody, Level, Outcome, Stream } from './events.ts';
-import { blueprintOf, exportOf, nameOf } from './fault.ts';
+import { blueprintOf, exportOf, nameOf } from './faults/fault.ts';
+import { callUserCode, expectAwait } from './faults/user-code.ts';
 import { digestOf, type Random, randomStream } from './random.ts';
-import { callUserCode, expectAwait } from './user-code.ts';
 import { validate } from './validate.ts';
 
 type Undo = (signal: AbortSignal) => unknown;
@@ -23,6 +23,7 @@ export class Scope implements Context {
   readonly clock: Clock;
   readonly spared: readonly ControlPath[];
   readonly deadline: number;
+  readonly node: RunOptions['node'];
   readonly #stream: Stream;
   readonly #drawn: RunOptions['drawn'];
   readonly #parent: Scope | undefined;
@@ -51,6 +52,7 @@ export class Scope implements Context {
     this.signal = this.#controller.signal;
     this.clock = runtime.clock;
     this.spared = [...(parent?.spared ?? []), ...(options.spare ?? [])];
+    this.node = options.node ?? parent?.node;
     this.deadline = Math.min(parent?.deadline ?? Infinity, options.deadline ?? Infinity);
     const outer = parent ? parent.#stream : { seed: runtime.seed, path: '' };
     this.#stream = options.stream ?? {
@@ -100,6 +102,11 @@ export class Scope implements Context {
     else this.#parent?.tookHold(lasting);
   }
 
+  /** For work that nobody awaits: if it throws, the run fails. */
+  background(work: Promise<unknown>): void {
+    work.catch((error: unknown) => isAbort(error) || this.runtime.fail(error));
+  }
+
   /** Has `undo` run when the scope is left. It dies with the process: a change to the machine is an effect. */
   defer(undo: Undo): void {
     this.#undos.push(undo);
@@ -124,6 +131,7 @@ export class Scope implements Context {
         builtin,
         parameters,
         recall,
+        node: scope.node?.name,
         digest: blueprint ? undefined : digestOf(String(fault)),
         stream: seed === this.runtime.seed && path === scope.path ? undefined : scope.#stream,
       });

@@ -34,18 +34,6 @@ export function refuseExtra(where: string, extra: readonly unknown[], cure = 'Le
     throw new InputError(`${where} was given an argument too many: ${show(extra[0])}. ${cure}`);
 }
 
-/** The same function, refusing more than `count` arguments. */
-export function exactly<Values extends unknown[], Result>(
-  where: string,
-  count: number,
-  make: (...values: Values) => Result,
-): (...values: Values) => Result {
-  return (...values) => {
-    refuseExtra(where, values.slice(count));
-    return make(...values);
-  };
-}
-
 export const SEVERAL_FAULTS = 'To run several faults, join them with metafaults.sequence or metafaults.all';
 
 /** An object schema that refuses unknown keys, and suggests the one that was meant. */
@@ -116,3 +104,5 @@ export function show(value: unknown): string {
   if (value === undefined) return 'nothing';
   return inspect(value, { depth: 2, breakLength: Infinity, maxStringLength: 80, maxArrayLength: 8 });
 }
+
+export const seedSchema = wholeNumber('a whole number', 0, Number.MAX_SAFE_INTEGER);

@@ -1,8 +1,8 @@
 import { messageOf } from '../core/errors.ts';
-import { type Action, actionSchema, actsOnMessage } from '../intercept/actions.ts';
-import type { Pending } from './queue.ts';
+import { type Action, actionSchema, actsOnMessage } from '../proxy/rules/actions.ts';
 import { describeMessage, describeStep, type Identity, messageOfStep, type Step } from './steps.ts';
-import type { World } from './world.ts';
+import type { Pending } from './system/queue.ts';
+import type { World } from './system/world.ts';
 
 export interface Following {
   /** Whether the recorded nodes acted by themselves, so that a message is worth waiting for. */
@@ -43,7 +43,7 @@ export async function follow(
       return void (await world.startClient(step.client));
     }
     const wanted = messageOfStep(step);
-    const action: Action | undefined = step.type === 'fault' ? actionSchema().parse(step.do) : undefined;
+    const action: Action | undefined = step.type === 'fault' ? actionSchema.parse(step.do) : undefined;
     const exact = !loosely && !followed.divergence;
     const patience = exact ? Math.max(timeouts.idle, timeouts.step) : timers ? timeouts.idle : 0;
     const goesOn = step.type === 'fault' && struck?.step === step.step;

@@ -1,11 +1,13 @@
 import * as z from 'zod';
 import type { Duration } from '../core/duration.ts';
-import { options as optionsOf, refuseExtra, validate, wholeNumber } from '../core/validate.ts';
-import type { Behaviour } from '../intercept/behaviours.ts';
-import type { RuleInput } from '../intercept/rules.ts';
-import type { Verdict } from '../verdict/events.ts';
-import type { GeneratorName } from './generators.ts';
+import { options as optionsOf, refuseExtra, seedSchema, validate } from '../core/validate.ts';
+import type { Behaviour } from '../proxy/rules/behaviours.ts';
+import type { RuleInput } from '../proxy/rules/rules.ts';
+import { unattended } from '../run/operator.ts';
+import type { Verdict } from '../trace/events.ts';
+import type { GeneratorName } from './config/generators.ts';
 import type { Scheduler } from './schedulers.ts';
+import { search } from './search.ts';
 
 type Command = readonly (string | number)[];
 
@@ -63,7 +65,10 @@ export interface ExploreResult {
   failure?: { reason: string; output: string[]; trace: string; replays: number; reproduced: number };
 }
 
-/** Does what `gremlins explore` does, for a config or the path of one. A failure is in the result, not thrown. */
+/**
+ * Does what `gremlins explore` does, for a config or the path of one. A failure is in the result, not thrown.
+ * @example explore('explore.yml', { seed: 1 })
+ */
 export async function explore(
   config: string | ExploreConfig,
   options: ExploreOptions = {},
@@ -71,12 +76,16 @@ export async function explore(
 ): Promise<ExploreResult> {
   refuseExtra('explore', extra);
   const text = z.string().optional();
-  const seed = wholeNumber('a whole number', 0, Number.MAX_SAFE_INTEGER).optional();
+
   validate(
     'explore',
-    optionsOf({ seed, out: text, directory: text, signal: z.instanceof(AbortSignal).optional() }),
+    optionsOf({
+      seed: seedSchema.optional(),
+      out: text,
+      directory: text,
+      signal: z.instanceof(AbortSignal).optional(),
+    }),
     options,
   );
-  const { search } = await import('./search.ts');
-  return search(config, options);
+  return search(config, options, unattended(options.signal));
 }

@@ -1,15 +1,18 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { formatDuration } from '../core/duration.ts';
 import type { Events, RunEvent } from '../core/events.ts';
 import type { Scope } from '../core/scope.ts';
-import { startKeeper } from '../host/processes/keeper.ts';
-import { showCommand } from '../host/processes/launch.ts';
-import type { Subject } from './plan.ts';
-import { longWait } from './schema.ts';
+import { showCommand } from '../host/commands/launch.ts';
+import { openLauncher } from '../nodes/local/launcher.ts';
+import { type Operator, unattended } from '../run/operator.ts';
+import { type Ending, runSession, type Session } from '../run/session.ts';
+import type { TraceHeader } from '../trace/write.ts';
+import type { Subject } from './config/plan.ts';
+import { longWait } from './config/schema.ts';
+import { headerFor } from './recording.ts';
 import type { Failure } from './steps.ts';
-import { World } from './world.ts';
+import { World } from './system/world.ts';
 
 /** So many different problems are logged in a run. */
 const PROBLEMS = 20;
@@ -31,10 +34,10 @@ export interface Outcome extends Judged {
 export type Iterate = (iteration: number, drive: (world: World) => Promise<void>) => Promise<Outcome>;
 
 /** Returns what runs one iteration: start, the driver's steps, heal, drain, check. Nothing of it outlives `root`. */
-export async function openIterations(root: Scope, subject: Subject): Promise<Iterate> {
-  const top = mkdtempSync(join(tmpdir(), 'gremlins-explore-'));
-  const keeper = await startKeeper(root.runtime.journal.newId(), top);
-  root.defer(() => keeper.finish());
+async function openIterations(root: Scope, subject: Subject): Promise<Iterate> {
+  const launcher = await openLauncher('explore', subject.directory);
+  const top = launcher.folder;
+  root.defer(launcher.close);
   const problems = new Set<string>();
   let hasFailed = false;
   const problem = (what: string, fails = false): void => {
@@ -51,19 +54,24 @@ export async function openIterations(root: Scope, subject: Subject): Promise<Ite
     rmSync(join(top, `${runs}`), { recursive: true, force: true, maxRetries: 3 });
     const folder = join(top, `${++runs}`);
     for (const part of ['logs', 'dir']) mkdirSync(join(folder, part), { recursive: true });
-    const launcher = { keeper, directory: subject.directory, logs: join(folder, 'logs') };
+    const logs = join(folder, 'logs');
     const events: RunEvent[] = [];
     const live = async (scope: Scope): Promise<Outcome> => {
       scope.defer(root.runtime.subscribe((event) => events.push(event)));
       scope.record({ type: 'iteration', iteration });
-      const world = new World(scope, { subject, launcher, folder: join(folder, 'dir'), problem });
+      const world = new World(scope, {
+        subject,
+        launcher: launcher.loggingTo(logs),
+        folder: join(folder, 'dir'),
+        problem,
+      });
       await world.cluster.open();
       await world.settle();
       await drive(world);
       const { step: steps } = world.network;
       const judged = await judge(world);
       const { failure } = judged;
-      const lastWords = failure ? tail(join(launcher.logs, `${failure.log}.log`)) : [];
+      const lastWords = failure ? tail(join(logs, `${failure.log}.log`)) : [];
       // A node's log may hold its settings and secrets, which a trace must not.
       if (failure?.kind === 'check') failure.output = lastWords;
       scope.record({ type: 'judged', ...judged });
@@ -147,4 +155,19 @@ async function runCheck(world: World, command: string[]): Promise<Failure | unde
 function tail(log: string): string[] {
   const lines = readFileSync(log).subarray(-4000).toString().split('\n');
   return lines.filter((line) => line.trim() && !line.startsWith('--- gremlins: ')).slice(-12);
+}
+
+/** Runs iterations in a session of their own. The caller has a summary to give, so the operator hears only events. */
+export function withIterations<Value>(
+  subject: Subject,
+  session: Pick<Session, 'seed' | 'trace'>,
+  operator: Operator,
+  body: (iterate: Iterate, root: Scope, header: TraceHeader) => Promise<Value>,
+): Promise<Ending<Value>> {
+  const { event, interruption, onCrash } = operator;
+  return runSession(
+    { trace: false, ...session, header: headerFor(subject) },
+    { ...unattended(), event, interruption, onCrash },
+    async (root, _run, header) => body(await openIterations(root, subject), root, header),
+  );
 }

@@ -1,15 +1,15 @@
 import type { Fault } from '../core/context.ts';
 import { isAbort, messageOf } from '../core/errors.ts';
-import { blueprintOf, nameOf } from '../core/fault.ts';
+import { blueprintOf, nameOf } from '../core/faults/fault.ts';
 import { type Random, randomStream } from '../core/random.ts';
-import { type Action, actsOnMessage, writeAction } from '../intercept/actions.ts';
-import { isBehaviour } from '../intercept/behaviours.ts';
-import { Message, type MessageSetting, NEEDS_MESSAGE } from '../intercept/message.ts';
-import type { Network } from '../intercept/network.ts';
-import { type Expansion, expand } from './generators.ts';
-import type { PlannedFault } from './plan.ts';
-import type { Pending } from './queue.ts';
-import type { World } from './world.ts';
+import type { Network } from '../proxy/messages/network.ts';
+import { type Action, actsOnMessage, writeAction } from '../proxy/rules/actions.ts';
+import { isBehaviour } from '../proxy/rules/behaviours.ts';
+import { Message, type MessageSetting, NEEDS_MESSAGE } from '../proxy/rules/message.ts';
+import { type Expansion, expand } from './config/generators.ts';
+import type { PlannedFault } from './config/plan.ts';
+import type { Pending } from './system/queue.ts';
+import type { World } from './system/world.ts';
 
 /** One of the faults that an entry has become in this iteration. */
 export interface Armed {

@@ -1,20 +1,18 @@
-import { hostname } from 'node:os';
 import * as z from 'zod';
 import { InputError } from '../core/errors.ts';
 import type { Events, RunEvent } from '../core/events.ts';
 import { validate } from '../core/validate.ts';
-import { quoteCommand } from '../host/processes/launch.ts';
-import { actionSchema, nodeSchema } from '../intercept/actions.ts';
-import { misfit } from '../intercept/rules.ts';
-import { isModuleName } from '../intercept/translators/index.ts';
-import { VERSION } from '../package.ts';
-import type { Run } from '../run/run.ts';
+import { openStateFolder } from '../healing/state-folder.ts';
+import { quoteCommand } from '../host/commands/launch.ts';
+import { isModuleName } from '../proxy/protocols/index.ts';
+import { actionSchema, nodeSchema } from '../proxy/rules/actions.ts';
+import { validateAction } from '../proxy/rules/rules.ts';
 import { readEvents, readHeader } from '../trace/read.ts';
 import { seal, sealChecker, unvouched } from '../trace/seal.ts';
-import { TRACE_FORMAT, TRACE_VERSION, type TraceHeader } from '../trace/write.ts';
+import type { TraceHeader } from '../trace/write.ts';
+import type { Subject } from './config/plan.ts';
+import { type System, systemSchema } from './config/schema.ts';
 import type { Judged } from './iteration.ts';
-import type { Subject } from './plan.ts';
-import { type System, systemSchema } from './schema.ts';
 import { describeAction, isStep, type Step } from './steps.ts';
 
 export interface ExploreHeader extends TraceHeader {
@@ -25,7 +23,7 @@ export interface ExploreHeader extends TraceHeader {
 }
 
 /** The last iteration in a trace. */
-export interface Recording {
+export interface Exploration {
   header: ExploreHeader;
   system: System;
   iteration: number;
@@ -50,7 +48,7 @@ const SHAPES: Record<string, z.ZodType> = {
     waited,
     name: z.string(),
     when: z.union([identity, z.strictObject({ step: count })]),
-    do: actionSchema(),
+    do: actionSchema,
   }),
   client: z.object({ step: count, waited, client: count }),
   'client-exit': z.object({ client: count, error: z.string().optional() }),
@@ -63,29 +61,15 @@ const SHAPES: Record<string, z.ZodType> = {
   }),
 };
 
-export function headerFor(run: Run, { system: config, directory }: Subject): ExploreHeader {
-  return {
-    format: TRACE_FORMAT,
-    version: TRACE_VERSION,
-    gremlins: VERSION,
-    kind: 'explore',
-    run: run.id,
-    host: hostname(),
-    seed: run.seed,
-    startedAt: new Date().toISOString(),
-    modules: [],
-    part: 1,
-    directory,
-    config,
-    seal: seal(run.journal.folder, { directory, config }),
-  };
+export function headerFor({ system: config, directory }: Subject): Partial<ExploreHeader> {
+  return { kind: 'explore', directory, config, seal: seal(openStateFolder(), { directory, config }) };
 }
 
 export function stepsOf(events: readonly RunEvent[]): Step[] {
   return (events as readonly Step[]).filter((event) => isStep(event) && !event.drain);
 }
 
-export function readRecording(file: string, warn: (message: string) => void): Recording {
+export function readExploration(file: string, warn: (message: string) => void): Exploration {
   const header = readHeader(file) as ExploreHeader;
   const { config: system } = validate(
     `${file}:1`,
@@ -99,7 +83,7 @@ export function readRecording(file: string, warn: (message: string) => void): Re
   let judged: Judged | undefined;
   for (const { event, place } of readEvents(file, warn)) {
     if (Object.hasOwn(SHAPES, event.type)) validate(place, SHAPES[event.type] as z.ZodType, event);
-    const problem = event.type === 'fault' && misfit(actionSchema().parse(event.do), ids);
+    const problem = event.type === 'fault' && validateAction(actionSchema.parse(event.do), ids);
     if (problem) throw new InputError(`${place}: do: ${problem.message}, got ${problem.input}`);
     if (event.type === 'iteration') [events, iteration, judged] = [[], event.iteration, undefined];
     if (event.type === 'judged') judged = event;
@@ -111,7 +95,7 @@ export function readRecording(file: string, warn: (message: string) => void): Re
 }
 
 /** All that a replay would run or load. */
-export function commandsOf({ header: { directory }, system }: Recording): string[] {
+export function commandsOf({ header: { directory }, system }: Exploration): string[] {
   return [
     ...[system.nodes.start, ...system.clients, ...(system.check ? [system.check] : [])].map(
       (command) => `run ${quoteCommand(command)} in ${directory}`,
@@ -121,13 +105,13 @@ export function commandsOf({ header: { directory }, system }: Recording): string
 }
 
 /** Throws unless this user has run all of it before. */
-export function vouchFor(file: string, recording: Recording): void {
+export function vouchFor(file: string, recording: Exploration): void {
   const { directory, config, seal: given } = recording.header;
   const isSealed = sealChecker();
   const strange = [
     ...(isSealed({ directory, config }, given) ? [] : commandsOf(recording)),
     ...recording.steps.flatMap((step) =>
-      step.type === 'fault' && actionSchema().parse(step.do).kind === 'fault' && !isSealed(step.do, step.seal)
+      step.type === 'fault' && actionSchema.parse(step.do).kind === 'fault' && !isSealed(step.do, step.seal)
         ? `inject ${describeAction(step.do)}`
         : [],
     ),

@@ -1,12 +1,13 @@
+import { aborted } from '../core/clock.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import type { Random } from '../core/random.ts';
 import { show } from '../core/validate.ts';
+import type { Plan } from './config/plan.ts';
+import { longWait } from './config/schema.ts';
 import { arm, type Offer, offersOf, take } from './offers.ts';
-import type { Plan } from './plan.ts';
-import type { Pending } from './queue.ts';
 import type { Choice, MessageView, Turn } from './schedulers.ts';
-import { longWait } from './schema.ts';
-import type { World } from './world.ts';
+import type { Pending } from './system/queue.ts';
+import type { World } from './system/world.ts';
 
 /** Tells whether the message that is about to be delivered is to be slow. */
 export type Slowing = (type: string, step: number) => boolean;
@@ -57,7 +58,8 @@ export async function schedule(
     const moves = forced ? new Map([faultMove(world, forced)]) : movesOf(world, heads, offers);
     const choices = [...moves.keys()];
     const turn = { ...about, step: network.step, depth, random: scope.random, memory };
-    const choice = forced || choices.length === 0 ? choices[0] : await ask(plan, choices, turn);
+    const choice =
+      forced || choices.length === 0 ? choices[0] : await ask(plan, choices, turn, world.scope.signal);
     if (!choice) {
       network.step--;
       return;
@@ -102,11 +104,20 @@ function viewOf({ envelope: { from, to, type, fields } }: Pending): MessageView 
   return { from, to, type, fields };
 }
 
-async function ask({ scheduler }: Plan, choices: Choice[], turn: Turn): Promise<Choice | null> {
+async function ask(
+  { scheduler }: Plan,
+  choices: Choice[],
+  turn: Turn,
+  signal: AbortSignal,
+): Promise<Choice | null> {
   let choice: Choice | null;
   try {
-    choice = await scheduler([...choices], turn);
+    const answer = scheduler([...choices], turn);
+    // A user's may never return.
+    choice =
+      answer instanceof Promise ? await Promise.race([answer, aborted(signal).then(() => null)]) : answer;
   } catch (error) {
+    signal.throwIfAborted();
     throw new InputError(`the scheduler failed at step ${turn.step}: ${messageOf(error)}`);
   }
   if (choice === null || choices.includes(choice)) return choice;

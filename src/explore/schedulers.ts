@@ -1,5 +1,5 @@
 import type { Random } from '../core/random.ts';
-import type { NodeName } from '../intercept/actions.ts';
+import type { NodeName } from '../proxy/rules/actions.ts';
 
 export interface MessageView {
   from: NodeName;

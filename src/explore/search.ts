@@ -1,21 +1,21 @@
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { InputError, messageOf } from '../core/errors.ts';
-import { randomStream } from '../core/random.ts';
+import { chooseSeed, randomStream } from '../core/random.ts';
 import type { Scope } from '../core/scope.ts';
-import { chooseSeed } from '../run/run.ts';
-import { Tally } from '../run/tally.ts';
+import type { Operator } from '../run/operator.ts';
+import { valueFrom } from '../run/session.ts';
+import { verdictOf } from '../run/verdict.ts';
 import { checkReplaceable, saveTrace } from '../trace/save.ts';
-import { TraceWriter } from '../trace/write.ts';
-import { INCONCLUSIVE, type Judgement, judge, verdictOf } from '../verdict/verdict.ts';
+import type { TraceHeader } from '../trace/write.ts';
+import { loadPlan, type Plan } from './config/plan.ts';
 import { follow } from './follow.ts';
 import type { ExploreOptions, ExploreResult } from './index.ts';
-import type { Iterate, Outcome } from './iteration.ts';
-import { loadPlan, type Plan } from './plan.ts';
-import { type ExploreHeader, headerFor, stepsOf } from './recording.ts';
-import { type Running, withIterations } from './running.ts';
+import { type Iterate, type Outcome, withIterations } from './iteration.ts';
+import { stepsOf } from './recording.ts';
+
 import { schedule, slowing } from './schedule.ts';
-import { type Failure, signatureOf } from './steps.ts';
+import { signatureOf } from './steps.ts';
 
 /** Seconds between lines of progress. */
 const PROGRESS = 5;
@@ -26,7 +26,8 @@ type Counts = Pick<ExploreResult, 'iterations' | 'steps' | 'seconds' | 'faults'>
 
 export async function search(
   config: string | object,
-  options: ExploreOptions & Pick<Running, 'onEvent'>,
+  options: ExploreOptions,
+  operator: Operator,
 ): Promise<ExploreResult> {
   const plan = await loadPlan(config, options.directory && resolve(options.directory));
   const seed = options.seed ?? plan.search.seed ?? chooseSeed();
@@ -38,55 +39,37 @@ export async function search(
   }
   for (const name of ['trace.jsonl', 'failure.jsonl']) checkReplaceable('--out', join(out, name), 'trace');
 
-  return withIterations(plan, { ...options, seed }, async (iterate, root, run) => {
-    const header = headerFor(run, plan);
-    const file = join(out, 'trace.jsonl');
-    const trace = new TraceWriter({
-      folder: run.journal.folder,
-      file,
-      header,
-      warn: root.log.warn,
-    });
-    root.log.info(`seed ${seed}`);
-    const tally = new Tally();
-    root.defer(run.subscribe(tally.add));
-    const stopTracing = run.subscribe((event) => trace.write(event));
-    const counts: Counts = { iterations: 0, steps: 0, seconds: 0, faults: {} };
-    let failed: Outcome | undefined;
-    let judgement: Judgement | undefined;
-    try {
-      failed = await iterateAll(plan, iterate, root, counts);
+  const counts: Counts = { iterations: 0, steps: 0, seconds: 0, faults: {} };
+  const ending = await withIterations(
+    plan,
+    { seed, trace: join(out, 'trace.jsonl') },
+    operator,
+    async (iterate, root, header) => {
+      root.log.info(`seed ${seed}`);
+      const failed = await iterateAll(plan, iterate, root, counts);
+      if (!failed?.failure) return undefined;
+      const trace = keep(failed, header, out);
       const where = counts.iterations === 0 ? ORDERLY : `iteration ${counts.iterations}`;
-      const failure = failed?.failure && { error: new Error(`${where}: ${failed.failure.reason}`) };
-      judgement = judge({ failure, stoppedBy: undefined, wasHalted: run.wasHalted }, tally, {});
-    } finally {
-      const { status, reason: error } = judgement ?? {
-        status: INCONCLUSIVE,
-        reason: 'the search was cut short',
-      };
-      root.record({ type: 'finish', status, error });
-      stopTracing();
-      trace.close();
-    }
-    const result = { ...judgement, verdict: verdictOf(judgement.status), seed, out, ...counts };
-    if (failed) {
-      const failure = {
-        ...(failed.failure as Failure),
-        output: failed.lastWords,
-        trace: keep(failed, header, out),
-      };
-      root.log.info(`failed in ${result.reason}`);
-      return {
-        ...result,
-        failure: { ...failure, ...(await replayRate(plan, iterate, failed, result.iterations)) },
-      };
-    }
-    for (const [name, strikes] of Object.entries(result.faults))
-      if (strikes === 0) root.log.warn(`${name} never struck`);
-    if (existsSync(join(out, 'failure.jsonl')))
-      root.log.warn(`${join(out, 'failure.jsonl')} is from an earlier run`);
-    return result;
-  });
+      const error = new Error(`${where}: ${failed.failure.reason}`);
+      root.runtime.fail(error);
+      return { failed, error, failure: { ...failed.failure, output: failed.lastWords, trace } };
+    },
+  );
+  const { status, reason, value, run } = ending;
+  const result = { status, reason, verdict: verdictOf(status), seed, out, ...counts };
+  if (value && value.error === run.failure?.error) {
+    operator.info(`failed in ${reason}`);
+    const rate = await withIterations(plan, { seed }, operator, (iterate) =>
+      replayRate(plan, iterate, value.failed, counts.iterations),
+    );
+    return { ...result, failure: { ...value.failure, ...valueFrom(rate) } };
+  }
+  valueFrom(ending);
+  for (const [name, strikes] of Object.entries(result.faults))
+    if (strikes === 0) operator.warn(`${name} never struck`);
+  if (existsSync(join(out, 'failure.jsonl')))
+    operator.warn(`${join(out, 'failure.jsonl')} is from an earlier run`);
+  return result;
 }
 
 /** Counts in `result` as it goes, and gives the first iteration that fails. The orderly one is number 0. */
@@ -140,7 +123,7 @@ async function iterateAll(
 }
 
 /** Leaves the failure's trace, logs and `{dir}` in place of an earlier one's. Gives the trace's path. */
-function keep({ events, folder }: Outcome, header: ExploreHeader, out: string): string {
+function keep({ events, folder }: Outcome, header: TraceHeader, out: string): string {
   const trace = join(out, 'failure.jsonl');
   saveTrace(trace, [header, ...events]);
   for (const name of readdirSync(out))

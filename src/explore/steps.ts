@@ -1,7 +1,7 @@
-import { writeJson } from '../config/json.ts';
 import { formatDuration } from '../core/duration.ts';
 import type { EventBody } from '../core/events.ts';
-import type { NodeName } from '../intercept/actions.ts';
+import { writeJson } from '../input/json.ts';
+import type { NodeName } from '../proxy/rules/actions.ts';
 
 /** The nth message of its type from one node to another. As a config's `when`, it selects just that message. */
 export interface Identity {

@@ -2,7 +2,6 @@ import {
   closeSync,
   constants,
   existsSync,
-  type FSWatcher,
   openSync,
   readFileSync,
   watch,
@@ -10,7 +9,8 @@ import {
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { discardFile, listFolder, removeFile } from './files.ts';
+import { attempt } from '../core/errors.ts';
+import { discardFile, listFolder, removeFile } from '../host/files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // How commands reach live runs. Each run has a file in `runs/`, and stops when that is removed. Unlike a
@@ -35,12 +35,7 @@ export function registerRun(folder: string, id: string, onDismissal: () => void)
   const look = (): unknown => isDismissed() && onDismissal();
   // For a folder that is moved away, and for a host that is out of inotify instances.
   const timer = setInterval(look, LOOK_MS).unref();
-  let watcher: FSWatcher | undefined;
-  try {
-    watcher = watch(file, { persistent: false }, look);
-  } catch {
-    // The timer sees it a little later.
-  }
+  const watcher = attempt(() => watch(file, { persistent: false }, look));
   return {
     isDismissed,
     close() {

@@ -6,15 +6,15 @@ import {
   openSync,
   readFileSync,
   renameSync,
-  writeFileSync,
   writeSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Namespace } from '../core/effect.ts';
-import { codeOf, messageOf } from '../core/errors.ts';
+import { attempt, codeOf, messageOf } from '../core/errors.ts';
 import type { Hit } from '../core/events.ts';
+import type { Namespace } from '../core/faults/effect.ts';
+import type { Node } from '../core/node.ts';
 import { bigintAsText } from '../core/validate.ts';
-import { discardFile, listFolder } from './files.ts';
+import { discardFile, listFolder, writeAtomically } from '../host/files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // An entry is the file `journal/ID.KIND.HOLDER.json`, of two lines. The first never changes. The second is
@@ -31,6 +31,8 @@ export interface Change {
   owner: Holder;
   boot: string;
   namespaces: Record<Namespace, string>;
+  /** Missing for this host itself. */
+  node?: Node;
   /** The scope that made it. */
   path: string;
   summary: string;
@@ -106,7 +108,10 @@ export function listEntries(folder: string): EntryFile[] {
 
 export function readEntry(found: EntryFile): Entry {
   const text = readFileSync(found.file, 'utf8');
-  const [change, progress] = text.split('\n', 2).map(parseLine) as [Change?, Progress?];
+  const [change, progress] = text.split('\n', 2).map((line) => attempt(() => JSON.parse(line))) as [
+    Change?,
+    Progress?,
+  ];
   if (change && change.version > JOURNAL_VERSION)
     throw new Error(`a newer gremlins wrote it (version ${change.version})`);
   const flaw = change && progress && flawIn({ ...change, ...progress });
@@ -129,19 +134,10 @@ export function writeEntry(
   flush: boolean,
 ): Entry {
   const file = ownFile(join(folder, 'journal'), id, kind);
-  const draft = file.replace(/json$/, 'new');
+  const text = `${JSON.stringify(change, bigintAsText)}\n${JSON.stringify(progress).padEnd(PROGRESS_BYTES)}`;
   try {
-    writeFileSync(
-      draft,
-      `${JSON.stringify(change, bigintAsText)}\n${JSON.stringify(progress).padEnd(PROGRESS_BYTES)}`,
-      {
-        mode: 0o600,
-        flush,
-      },
-    );
-    renameSync(draft, file);
+    writeAtomically(file, text, { mode: 0o600, flush, draft: file.replace(/json$/, 'new') });
   } catch (error) {
-    discardFile(draft);
     throw new Error(`could not write the journal, so nothing was changed: ${messageOf(error)}`);
   }
   if (flush) flushFolder(dirname(file));
@@ -195,11 +191,8 @@ export function removeEntry({ file }: EntryFile, flush = false): boolean {
 export function retireEntry(entry: Entry, flush = false): void {
   const { owner } = entry.change;
   if (owner !== ownHolder() && !isDead(owner)) {
-    try {
-      renameSync(entry.file, receiptFile(entry));
-    } catch {
-      // With no receipt the owner reverts it once more, which is safe.
-    }
+    // With no receipt the owner reverts it once more, which is safe.
+    attempt(() => renameSync(entry.file, receiptFile(entry)));
   }
   removeEntry(entry, flush);
 }
@@ -252,14 +245,6 @@ function whileOurs<Value>(act: () => Value): Value {
     throw new TakenOverError(
       'another process healed this fault, as gremlins had stalled or was told to heal',
     );
-  }
-}
-
-function parseLine(line: string): unknown {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
   }
 }
 

@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
 import { poll, systemClock } from '../core/clock.ts';
-import type { Effect, Journal, JournalledEffect, Listing, Neighbours, Plan } from '../core/effect.ts';
 import { messageOf, SkipError } from '../core/errors.ts';
 import type { Measures } from '../core/events.ts';
+import type { Effect, Journal, JournalledEffect, Listing, Neighbours, Plan } from '../core/faults/effect.ts';
+import { currentNode } from '../core/node.ts';
+import { nodePid } from '../host/node.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
 import { recordLastFault } from './control.ts';
 import {
@@ -52,12 +54,14 @@ export class RunJournal implements Journal {
       const now = systemClock.now();
       return { endsAt: now + duration, dueAt: now + Math.max(duration + LATENESS, PATIENCE) };
     };
+    if (nodePid() < 0) throw new SkipError(`the node ${currentNode()?.name} is not running`);
     const startedAt = new Date().toISOString();
     const change = {
       version: JOURNAL_VERSION,
       owner: ownHolder(),
       boot: bootId(),
       namespaces: ownNamespaces(),
+      node: currentNode(),
       path,
       summary,
       hits,

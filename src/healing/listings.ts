@@ -1,8 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
-import type { Listing } from '../core/effect.ts';
-import { discardFile, listFolder } from './files.ts';
+import { attempt } from '../core/errors.ts';
+import type { Listing } from '../core/faults/effect.ts';
+import { discardFile, listFolder } from '../host/files.ts';
 import { type Holder, isDead, ownHolder } from './holder.ts';
 
 // A proxy's rule ends with its process, so nothing has to undo it. It has the file `listings/ID.HOLDER` only
@@ -32,12 +33,8 @@ export function addListing(folder: string, { duration, ...listing }: Listing): (
 
 export function readListings(folder: string): Listed[] {
   return filesOf(folder, false).flatMap((file) => {
-    try {
-      return JSON.parse(readFileSync(file, 'utf8')) as Listed;
-    } catch {
-      // It is only just beginning, or has just ended.
-      return [];
-    }
+    // It is only just beginning, or has just ended.
+    return attempt(() => JSON.parse(readFileSync(file, 'utf8')) as Listed) ?? [];
   });
 }
 

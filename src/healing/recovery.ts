@@ -1,10 +1,11 @@
 import { systemClock } from '../core/clock.ts';
 import type { Logger } from '../core/context.ts';
-import type { Effect } from '../core/effect.ts';
 import { messageOf } from '../core/errors.ts';
 import type { Measures } from '../core/events.ts';
+import type { Effect } from '../core/faults/effect.ts';
+import { onNode } from '../core/node.ts';
+import { endHelpers } from '../host/commands/tools.ts';
 import { bootId } from '../host/self.ts';
-import { endHelpers } from '../host/tools.ts';
 import { dismissRuns } from './control.ts';
 import {
   claimEntry,
@@ -57,7 +58,7 @@ export async function heal(folder: string, options: HealOptions): Promise<Healin
   removeDeadListings(folder);
 
   const take = (entry: Entry): Promise<void> =>
-    healEntry(folder, entry, options).then(
+    onNode(entry.change.node, () => healEntry(folder, entry, options)).then(
       (measures) => void result.healed.push({ id: entry.id, summary: entry.change.summary, measures }),
       (error: unknown) => {
         if (error instanceof TakenOverError) taken.delete(entry.id);

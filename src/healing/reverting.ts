@@ -1,8 +1,11 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
-import type { Effect, Neighbours } from '../core/effect.ts';
-import { messageOf } from '../core/errors.ts';
+import { attempt, messageOf } from '../core/errors.ts';
+import type { Effect, Neighbours } from '../core/faults/effect.ts';
+import { currentNode } from '../core/node.ts';
+import { discardFile, listFolder } from '../host/files.ts';
 import { bootId, ownNamespaces } from '../host/self.ts';
-import { announce, wasAnnounced } from './announcements.ts';
 import {
   type Entry,
   isJournalStale,
@@ -45,11 +48,8 @@ export async function revertHeld<Result>(
 /** Calls `renew` often enough to keep an entry. Returns the function that stops it. */
 export function whileBusy(renew: () => void): () => void {
   const timer = setInterval(() => {
-    try {
-      renew();
-    } catch {
-      // The work itself meets the same error at its next note.
-    }
+    // The work itself meets the same error at its next note.
+    attempt(() => renew());
   }, PATIENCE * 250);
   return () => clearInterval(timer);
 }
@@ -69,11 +69,7 @@ export function neighboursOf(folder: string, effect: Effect, id: string): Neighb
       readJournal(folder, kind)
         .entries.filter((entry) => entry.id !== id && isHere(entry, effect) && !isOver(entry))
         .flatMap(({ change, progress }) => {
-          try {
-            return read(change.state as never, progress.notes);
-          } catch {
-            return [];
-          }
+          return attempt(() => read(change.state as never, progress.notes)) ?? [];
         }),
     announce: (names) => announce(folder, names),
     wasAnnounced: (name) => wasAnnounced(folder, name),
@@ -83,7 +79,9 @@ export function neighboursOf(folder: string, effect: Effect, id: string): Neighb
 /** Whether the entry's change is in the boot and the namespaces that this process would act on. */
 export function isHere(entry: Entry, effect: Effect): boolean {
   if (entry.change.boot !== bootId()) return effect.survivesReboot === true;
-  return foreignNamespace(entry, effect) === undefined;
+  const isElsewhere =
+    effect.namespaces.includes('net') && entry.change.node?.anchor.pid !== currentNode()?.anchor.pid;
+  return !isElsewhere && foreignNamespace(entry, effect) === undefined;
 }
 
 export function foreignNamespace(
@@ -92,4 +90,27 @@ export function foreignNamespace(
 ): Effect['namespaces'][number] | undefined {
   const own = ownNamespaces();
   return effect.namespaces.find((kind) => change.namespaces[kind] !== own[kind]);
+}
+
+// A fault whose target dies must tell another fault's kill from a crash, also after that kill has left the
+// journal. Each announcement is the empty file `announced/NAME@TIME`, which needs no free block.
+
+/** Seconds. Those who are concerned look far more often. */
+const KEPT_FOR = 120;
+
+function announce(stateFolder: string, names: string[]): void {
+  const folder = join(stateFolder, 'announced');
+  const now = Math.round(systemClock.now());
+  try {
+    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    for (const old of listFolder(folder))
+      if (!(Math.abs(now - Number(old.split('@')[1])) < KEPT_FOR)) discardFile(join(folder, old));
+    for (const name of names) writeFileSync(join(folder, `${name}@${now}`), '', { mode: 0o600 });
+  } catch {
+    // An undo may announce, and must not fail for it.
+  }
+}
+
+function wasAnnounced(stateFolder: string, name: string): boolean {
+  return listFolder(join(stateFolder, 'announced')).some((file) => file.startsWith(`${name}@`));
 }

@@ -2,8 +2,8 @@ import { accessSync, constants, lstatSync, mkdirSync, realpathSync } from 'node:
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { codeOf, InputError, messageOf } from '../core/errors.ts';
+import { pathsTo } from '../host/path-ownership.ts';
 import { inUserNamespace, ownUser } from '../host/self.ts';
-import { wayTo } from '../host/way.ts';
 
 export const SYSTEM_FOLDER = '/var/lib/gremlins';
 const PARTS = ['journal', 'receipts', 'runs', 'traces'];
@@ -65,7 +65,7 @@ function checkPrivate(folder: string): void {
 /** Whoever can replace a folder or link on the way can replace the state folder. */
 function checkWayTo(folder: string): void {
   const elsewhere = 'Set GREMLINS_STATE_DIR to a path that only you and root control';
-  for (const { path, stats } of wayTo(folder)) {
+  for (const { path, stats } of pathsTo(folder)) {
     if (!stats) continue;
     const { uid, gid, mode } = stats;
     if (![0, ownUser()].includes(uid) && !(uid === UNMAPPED && inUserNamespace()))

@@ -1,15 +1,11 @@
 import { systemClock } from '../core/clock.ts';
-import type { Hit } from '../core/events.ts';
+import type { Listing } from '../core/faults/effect.ts';
 import { readJournal } from './entry.ts';
 import { isFromThisBoot, pidOf } from './holder.ts';
 import { readListings } from './listings.ts';
 import { describeUnreadable, isOrphan } from './recovery.ts';
 
-export interface InForce {
-  id: string;
-  effect: string;
-  summary: string;
-  hits: Hit[];
+export interface InForce extends Omit<Listing, 'path' | 'duration'> {
   path?: string;
   phase: 'applying' | 'holding' | 'reverting' | 'failed' | 'unreadable';
   startedAt?: string;

@@ -3,7 +3,8 @@ import { closeSync, fstatSync, ftruncateSync, openSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { systemClock } from '../core/clock.ts';
-import { HELPER, requireTool, toolPath } from '../host/tools.ts';
+import { attempt } from '../core/errors.ts';
+import { HELPER, requireTool, toolPath } from '../host/commands/tools.ts';
 import { COMMAND } from '../package.ts';
 
 /**
@@ -81,10 +82,7 @@ export class Watchdog {
 
   #replace(): void {
     this.#shell = undefined;
-    try {
-      this.expect(this.#due);
-    } catch {
-      // The next effect tries again, and fails before it changes anything.
-    }
+    // The next effect tries again, and fails before it changes anything.
+    attempt(() => this.expect(this.#due));
   }
 }

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs';
-import { codeOf } from '../core/errors.ts';
+import { attempt, codeOf } from '../core/errors.ts';
 
 /** A process within one boot. The start time tells it from a later one with the same pid. */
 export interface Identity {
@@ -133,12 +133,7 @@ export function readProcFile(pid: number, name: string): string {
 }
 
 export function unlessGone<Value>(read: () => Value): Value | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (['ENOENT', 'ESRCH', 'EACCES', 'EPERM', 'EINVAL'].includes(codeOf(error) ?? '')) return undefined;
-    throw error;
-  }
+  return attempt(read, ['ENOENT', 'ESRCH', 'EACCES', 'EPERM', 'EINVAL']);
 }
 
 function splitAtNul(text: string): string[] {

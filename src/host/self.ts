@@ -1,5 +1,7 @@
-import { readFileSync, readlinkSync, writeFileSync } from 'node:fs';
-import type { Namespace } from '../core/effect.ts';
+import { existsSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import type { Namespace } from '../core/faults/effect.ts';
+import { currentNode } from '../core/node.ts';
+import { nodePid } from './node.ts';
 import { linkOf, statusOf } from './proc.ts';
 
 /** The kernel's name for every gremlins command, by which they keep from matching each other. */
@@ -52,8 +54,8 @@ export function ownNamespaces(): Record<Namespace, string> {
   return namespaces;
 }
 
-/** Whether a process is in another pid or network namespace than `other`, as one in a container is. */
-export function isContained(pid: number, other: number = process.pid): boolean {
+/** Whether a process is in another pid or network namespace than the node, or `other`, as one in a container is. */
+export function isContained(pid: number, other: number = nodePid()): boolean {
   const differs = (kind: Namespace): boolean | undefined => {
     const link = linkOf(pid, `ns/${kind}`);
     return link === undefined ? undefined : link !== linkOf(other, `ns/${kind}`);
@@ -61,4 +63,23 @@ export function isContained(pid: number, other: number = process.pid): boolean {
   // Another user's links cannot be read without privilege, but the depth of its pid namespace can.
   const depth = (of: number): number | undefined => statusOf(of).NSpid?.split(/\s+/).length;
   return (differs('pid') ?? depth(pid) !== depth(other)) || differs('net') === true;
+}
+
+/** The kernel gives its first pid namespace this number on every boot. */
+const FIRST_PID_NAMESPACE = '4026531836';
+const MARKERS = ['/.dockerenv', '/run/.containerenv', '/run/systemd/container'];
+
+/** For what no namespace confines. `what` is such as `the clock`. */
+export function refuseInContainer(what: string): void {
+  const node = currentNode();
+  if (node) throw new Error(`${node.name} shares ${what} with this host, so it cannot be hit alone`);
+  const sign =
+    (ownNamespaces().pid !== FIRST_PID_NAMESPACE && 'it has its own pid namespace') ||
+    (inUserNamespace() && 'it has its own user namespace') ||
+    MARKERS.filter(existsSync).map((file) => `${file} exists`)[0];
+  if (sign) {
+    throw new Error(
+      `this is a container (${sign}), where ${what} is the host's. Run gremlins on the host, or in a virtual machine`,
+    );
+  }
 }

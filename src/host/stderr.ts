@@ -1,13 +1,14 @@
 // A write to standard error waits for as long as its reader does, as behind `| less` or Ctrl-S, and with it every
 // timer, signal and undo. Its blocking mode is shared with other processes, and so is not ours to change.
+
 import { spawn } from 'node:child_process';
 import { constants, fstatSync, openSync, writeSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { Writable } from 'node:stream';
 import { isatty } from 'node:tty';
 import { poll } from '../core/clock.ts';
-import { codeOf } from '../core/errors.ts';
-import { HELPER, requireTool } from './tools.ts';
+import { attempt, codeOf } from '../core/errors.ts';
+import { HELPER, requireTool } from './commands/tools.ts';
 
 /** Past this many waiting bytes, lines are dropped. The trace still has them. */
 const BACKLOG = 2 ** 22;
@@ -54,12 +55,9 @@ export async function flushLog(): Promise<void> {
 
 /** A pipe or a terminal can be opened again, with a mode of its own. */
 function reopened(): typeof outlet {
-  let descriptor: number;
-  try {
-    descriptor = openSync('/proc/self/fd/2', constants.O_WRONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
-  } catch {
-    return undefined;
-  }
+  const { O_WRONLY, O_NONBLOCK, O_NOCTTY } = constants;
+  const descriptor = attempt(() => openSync('/proc/self/fd/2', O_WRONLY | O_NONBLOCK | O_NOCTTY));
+  if (descriptor === undefined) return undefined;
   const write = (bytes: Buffer, _encoding: unknown, done: () => void): void => {
     let rest = bytes;
     try {

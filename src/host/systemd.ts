@@ -1,10 +1,11 @@
 import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { currentNode } from '../core/node.ts';
+import { runTool } from './commands/tools.ts';
 import { readProcFile } from './proc.ts';
-import { runTool } from './tools.ts';
 
 export function hasSystemd(): boolean {
-  return existsSync('/run/systemd/system');
+  return !currentNode() && existsSync('/run/systemd/system');
 }
 
 export function fullUnitName(unit: string): string {

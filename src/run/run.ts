@@ -1,18 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { systemClock } from '../core/clock.ts';
 import type { Fault, Runtime } from '../core/context.ts';
-import { runEpilogue } from '../core/epilogue.ts';
 import { EndedError, isAbort, SkipError, UndoError } from '../core/errors.ts';
 import type { EventBody, RunEvent } from '../core/events.ts';
+import { runEpilogue } from '../core/faults/trigger.ts';
 import { Scope } from '../core/scope.ts';
 import { isHalted, type Registration, registerRun } from '../healing/control.ts';
 import { newId, RunJournal } from '../healing/journal.ts';
 import { heal } from '../healing/recovery.ts';
-import { builtinEffect } from './builtins.ts';
-
-export function chooseSeed(): number {
-  return Math.floor(Math.random() * 2 ** 32);
-}
+import { builtinEffect } from '../trace/builtins.ts';
 
 /** One run on this machine: the core's runtime, with a journal, a watchdog and an ear for `heal`. */
 export class Run implements Runtime {

@@ -91,9 +91,19 @@ export class Tally {
   }
 
   #countOf(name: string): FaultCount {
-    const key = this.faults.has(name) || this.faults.size < NAMES_KEPT ? name : 'others';
-    const count = this.faults.get(key) ?? { run: 0, skipped: 0, failed: 0, hit: [], measures: {} };
-    this.faults.set(key, count);
-    return count;
+    return entryOf(this.faults, name, { run: 0, skipped: 0, failed: 0, hit: [], measures: {} });
   }
+}
+
+/** Such as `3 run, 1 failed`. */
+export function describeCount(count: Count, withZeros = false): string {
+  const columns = (['run', 'skipped', 'failed'] as const).filter((column) => withZeros || count[column] > 0);
+  return columns.map((column) => `${count[column]} ${column}`).join(', ');
+}
+
+/** Past so many names, all further ones share an entry. */
+export function entryOf<Entry>(entries: Map<string, Entry>, name: string, empty: Entry): Entry {
+  const key = entries.has(name) || entries.size < NAMES_KEPT ? name : 'others';
+  if (!entries.has(key)) entries.set(key, empty);
+  return entries.get(key) as Entry;
 }

@@ -11,8 +11,8 @@ import {
   writeSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { writeJson } from '../config/json.ts';
-import { discardFile } from '../healing/files.ts';
+import { discardFile } from '../host/files.ts';
+import { writeJson } from '../input/json.ts';
 import { refuseOtherWriters } from './save.ts';
 
 /** Bytes that may wait for a full disk to have room again. */

@@ -1,9 +1,9 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { parseJson } from '../config/json.ts';
-import { codeOf, InputError, messageOf } from '../core/errors.ts';
+import { attempt, codeOf, InputError, messageOf } from '../core/errors.ts';
 import type { RunEvent } from '../core/events.ts';
 import { show } from '../core/validate.ts';
+import { parseJson } from '../input/json.ts';
 import { KEPT_NAME } from './retention.ts';
 import { problemWithEvent, problemWithHeader } from './shapes.ts';
 import { TRACE_FORMAT, TRACE_VERSION, type TraceHeader } from './write.ts';
@@ -19,7 +19,7 @@ export interface Entry {
 /** The first line of a trace. Fields that this file does not know are kept. */
 export function readHeader(file: string): TraceHeader {
   for (const { text, number } of linesOf(file)) {
-    const header = parse(text) as Partial<TraceHeader> | undefined;
+    const header = attempt(() => parseJson(text)) as Partial<TraceHeader> | undefined;
     const refuse = (problem: string): InputError => new InputError(`${file}:${number}: ${problem}`);
     if (header?.format !== TRACE_FORMAT) {
       throw refuse(
@@ -65,7 +65,7 @@ function* eventsOf(file: string, warn: (message: string) => void): Generator<Ent
       continue;
     }
     const place = `${file}:${number}`;
-    const event = parse(text);
+    const event = attempt(() => parseJson(text));
     if (event === undefined) {
       torn = { place, text };
       continue;
@@ -128,14 +128,15 @@ function open(file: string): number {
   throw new InputError(`cannot read the trace ${file}: it is not a regular file`);
 }
 
-function parse(text: string): unknown {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
-}
-
 function damaged(place: string, problem: string): InputError {
   return new InputError(`${place}: this line of the trace is damaged: ${problem}. Mend it or remove it`);
+}
+
+/** The entry whose path is the nearest one above `path`. */
+export function enclosing<Value>(byPath: ReadonlyMap<string, Value>, path: string): Value | undefined {
+  for (let end = path.lastIndexOf('/'); end > 0; end = path.lastIndexOf('/', end - 1)) {
+    const found = byPath.get(path.slice(0, end));
+    if (found) return found;
+  }
+  return undefined;
 }

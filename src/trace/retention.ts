@@ -1,7 +1,7 @@
 import { closeSync, openSync, readdirSync, readSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { liveRuns } from '../healing/control.ts';
-import { discardFile } from '../healing/files.ts';
+import { discardFile } from '../host/files.ts';
 import { unlessGone } from '../host/proc.ts';
 
 /** A trace in the state folder: what all its parts share, and in that its run. */

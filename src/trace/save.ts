@@ -1,19 +1,10 @@
-import {
-  accessSync,
-  constants,
-  readdirSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { accessSync, constants, readdirSync, realpathSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { writeJson } from '../config/json.ts';
 import { InputError, messageOf } from '../core/errors.ts';
+import { readForeignFile, writeAtomically } from '../host/files.ts';
 import { linkOf, listProcesses, readProcFile, unlessGone } from '../host/proc.ts';
-import { readForeignFile } from '../host/processes/foreign-file.ts';
 import { OWN_NAME } from '../host/self.ts';
+import { writeJson } from '../input/json.ts';
 
 /** How each kind of output begins. */
 const KINDS = {
@@ -79,14 +70,10 @@ export function checkOutput(
   checkReplaceable(option, file, kind);
 }
 
-/** Replaces a file in one step, so that an interruption leaves the old one or the new one. */
 export function saveFile(file: string, text: string, mode = 0o666): void {
-  const draft = `${file}.${Math.random().toString(36).slice(2)}.tmp`;
   try {
-    writeFileSync(draft, text, { flag: 'wx', mode });
-    renameSync(draft, file);
+    writeAtomically(file, text, { mode });
   } catch (error) {
-    rmSync(draft, { force: true });
     throw new Error(`cannot write ${file}: ${messageOf(error)}`);
   }
 }

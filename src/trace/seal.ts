@@ -1,8 +1,10 @@
-import { linkSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createHmac } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { writeJson } from '../config/json.ts';
-import { codeOf, InputError } from '../core/errors.ts';
+import { attempt, InputError } from '../core/errors.ts';
 import { existingStateFolder } from '../healing/state-folder.ts';
+import { makeSecret } from '../host/files.ts';
+import { writeJson } from '../input/json.ts';
 
 // A seal says that this user once ran exactly this. It is an HMAC under a key in the state folder, so the
 // folder does not grow with what it vouches for, and nobody else can make one.
@@ -35,30 +37,15 @@ export function unvouched(file: string, lines: Iterable<string>): InputError {
 }
 
 function sign(key: Buffer, value: unknown): string {
-  const { createHmac } = process.getBuiltinModule('node:crypto');
   return createHmac('sha256', key).update(writeJson(value)).digest('base64url');
 }
 
 function readKey(folder: string): Buffer | undefined {
-  try {
-    const key = readFileSync(join(folder, KEY_FILE));
-    return key.length === KEY_BYTES ? key : undefined;
-  } catch {
-    return undefined;
-  }
+  const key = attempt(() => readFileSync(join(folder, KEY_FILE)));
+  return key?.length === KEY_BYTES ? key : undefined;
 }
 
 function makeKey(folder: string): Buffer | undefined {
-  const { randomBytes, randomUUID } = process.getBuiltinModule('node:crypto');
-  const draft = join(folder, `${KEY_FILE}.${randomUUID()}`);
-  try {
-    writeFileSync(draft, randomBytes(KEY_BYTES), { mode: 0o600, flush: true });
-    // Of two runs that start together, one links its key, and both then read that one.
-    linkSync(draft, join(folder, KEY_FILE));
-  } catch (error) {
-    if (codeOf(error) !== 'EEXIST') return undefined;
-  } finally {
-    rmSync(draft, { force: true });
-  }
+  attempt(() => makeSecret(join(folder, KEY_FILE)));
   return readKey(folder);
 }

@@ -1,3 +1,5 @@
+import pidusage from 'pidusage';
+import { currentLoad, mem } from 'systeminformation';
 import type { Context } from '../core/context.ts';
 import { randomStream } from '../core/random.ts';
 import { findTargets } from '../host/processes/find.ts';
@@ -12,7 +14,6 @@ const PIDUSAGE_MEMORY = 2000;
 
 /** The CPU of all cores together is 100%. Memory is what is not available, so the page cache does not count. */
 export async function hostGauge(resource: Resource): Promise<Gauge> {
-  const { currentLoad, mem } = await import('systeminformation');
   if (resource === 'memory') return () => mem().then(({ total, available }) => total - available);
   // Its first answer is the average since boot.
   await currentLoad();
@@ -21,12 +22,7 @@ export async function hostGauge(resource: Resource): Promise<Gauge> {
 }
 
 /** The sum over the target's processes, found afresh each time. One core is 100%, and memory is resident memory. */
-export async function processGauge(
-  { scope, clock }: Context,
-  target: Selector,
-  resource: Resource,
-): Promise<Gauge> {
-  const { default: pidusage } = await import('pidusage');
+export function processGauge({ scope, clock }: Context, target: Selector, resource: Resource): Gauge {
   let earlier = { at: 0, times: new Map<string, number>() };
   return async () => {
     // The same stream each time, so that `choose: 'one'` stays with its choice.

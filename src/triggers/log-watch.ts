@@ -1,10 +1,12 @@
 import { setImmediate } from 'node:timers/promises';
 import * as z from 'zod';
-import { fileSchema } from '../cluster/nodes.ts';
 import type { Context, Fault, Trigger } from '../core/context.ts';
-import { faultSchema } from '../core/fault.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { faultSchema } from '../core/faults/fault.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { options, parsed, refuseExtra, SEVERAL_FAULTS, show, validate } from '../core/validate.ts';
+import { fileSchema } from '../nodes/agents/access.ts';
+import { checkLog, followFile } from './logs/follow-file.ts';
+import { checkJournal, followJournal } from './logs/follow-journal.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
 export interface LogContext extends Context {
@@ -17,7 +19,10 @@ const WHERE = 'triggers.LogWatch';
 /** Seconds after a stall in which lines count as having been written during it. */
 const BACKLOG = 0.5;
 
-/** Ticks at each new line that holds the text or matches the RegExp, in a file or a systemd unit's journal. */
+/**
+ * Ticks at each new line that holds the text or matches the RegExp, in a file or a systemd unit's journal.
+ * @example triggers.LogWatch('/var/log/db.log', /compaction started/, kill)
+ */
 export function LogWatch(
   path: string | { unit: string },
   pattern: string | RegExp,
@@ -38,19 +43,16 @@ export function LogWatch(
     parts: [{ fault, note: `at each line with ${show(pattern)}` }],
     async plan() {
       if (typeof source === 'string') {
-        const exists = (await import('./follow-file.ts')).checkLog(source);
+        const exists = checkLog(source);
         return [`watch ${source}${exists ? '' : ', which does not exist yet'}`];
       }
-      (await import('./follow-journal.ts')).checkJournal();
+      checkJournal();
       return [`watch the journal of ${source.unit}`];
     },
     async body(ctx) {
       const occasions = occasionsFor(ctx, fault as Fault);
       const hasStalled = watchForStalls(ctx);
-      const chunks =
-        typeof source === 'string'
-          ? (await import('./follow-file.ts')).followFile(ctx, source)
-          : (await import('./follow-journal.ts')).followJournal(ctx, source.unit);
+      const chunks = typeof source === 'string' ? followFile(ctx, source) : followJournal(ctx, source.unit);
       for await (const lines of chunks) {
         for (const line of lines) {
           const match = regExp.exec(line);

@@ -1,6 +1,6 @@
 import type { Context, Fault } from '../core/context.ts';
-import { nameOf } from '../core/fault.ts';
-import { fire } from '../core/trigger.ts';
+import { nameOf } from '../core/faults/fault.ts';
+import { fire } from '../core/faults/trigger.ts';
 
 /** Seconds. An occasion that is noticed later than this, as after a stall, is let go. */
 export const STALE_AFTER = 5;

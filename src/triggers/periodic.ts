@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import type { Fault, Trigger } from '../core/context.ts';
 import { type Duration, formatDuration, period as periodSchema } from '../core/duration.ts';
-import { faultSchema } from '../core/fault.ts';
-import { fire, makeTrigger } from '../core/trigger.ts';
+import { faultSchema } from '../core/faults/fault.ts';
+import { fire, makeTrigger } from '../core/faults/trigger.ts';
 import { refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 
-/** Sleeps, runs the fault to its end, and repeats. */
+/** Sleeps, runs the fault to its end, and repeats. @example triggers.Periodic('45s', pause) */
 export function Periodic(period: Duration, fault: Fault, ...extra: never[]): Trigger {
   refuseExtra('triggers.Periodic', extra, SEVERAL_FAULTS);
   const schema = z.object({ period: periodSchema, fault: faultSchema });

@@ -1,12 +1,15 @@
 import * as z from 'zod';
 import type { Fault, Trigger } from '../core/context.ts';
 import { type Duration, formatDuration, period } from '../core/duration.ts';
-import { faultSchema } from '../core/fault.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { faultSchema } from '../core/faults/fault.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
-/** Ticks at random, on average once in `meanPeriod`. No tick says anything about when the next will come. */
+/**
+ * Ticks at random, on average once in `meanPeriod`. No tick says anything about when the next will come.
+ * @example triggers.Poisson('5m', kill)
+ */
 export function Poisson(meanPeriod: Duration, fault: Fault, ...extra: never[]): Trigger {
   refuseExtra('triggers.Poisson', extra, SEVERAL_FAULTS);
   const schema = z.object({ meanPeriod: period, fault: faultSchema });

@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { Trigger } from '../core/context.ts';
 import { type Duration, duration, formatDuration, period as periodSchema } from '../core/duration.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { options, refuseExtra, validate } from '../core/validate.ts';
-import { DEFAULT_TIMEOUT, type HealthCheck, healthSchema, requireRunnable } from '../verdict/health.ts';
+import { DEFAULT_TIMEOUT, type HealthCheck, healthSchema, requireRunnable } from '../run/health/health.ts';
+import { probe } from '../run/health/monitor.ts';
 
 export interface ProbeOptions {
   /** The run fails once the check has failed for longer than this. Without it, an outage is only traced. */
@@ -14,7 +15,10 @@ export interface ProbeOptions {
   name?: string;
 }
 
-/** Tries a health check at once and then every period, and traces each result and its latency. */
+/**
+ * Tries a health check at once and then every period, and traces each result and its latency.
+ * @example triggers.Probe('1s', 'localhost:2379', { failAfter: '30s' })
+ */
 export function Probe(
   period: Duration,
   check: HealthCheck,
@@ -42,7 +46,6 @@ export function Probe(
       return [`try ${name} every ${formatDuration(given.period)}${limit}`];
     },
     async body({ scope }) {
-      const { probe } = await import('../verdict/probing.ts');
       await probe(scope, { health: given.check, name, limit: failAfter, timeout, period: given.period });
     },
   });

@@ -3,17 +3,18 @@ import { aborted, poll } from '../core/clock.ts';
 import type { Context, Fault, Trigger } from '../core/context.ts';
 import { type Duration, duration as durationSchema, formatDuration } from '../core/duration.ts';
 import { InputError, SkipError } from '../core/errors.ts';
-import { faultSchema, makeFault, nameOf } from '../core/fault.ts';
-import { remember } from '../core/recall.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { faultSchema, makeFault, nameOf } from '../core/faults/fault.ts';
+import { remember } from '../core/faults/recall.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { options as optionsOf, refuseExtra, validate } from '../core/validate.ts';
-import type { Message } from '../intercept/message.ts';
-import type { Intercepting } from '../intercept/proxy.ts';
-import type { RuleInput } from '../intercept/rules.ts';
-import type { ProxyRequest } from '../intercept/serve.ts';
-import { recordProxy } from '../intercept/standing.ts';
-import type { TcpConnection } from '../intercept/tcp/connection.ts';
-import type { TranslatorOptions } from '../intercept/translators/index.ts';
+import { readSource } from '../input/read.ts';
+import type { TranslatorOptions } from '../proxy/protocols/index.ts';
+import type { Intercepting } from '../proxy/proxy.ts';
+import { recordProxy } from '../proxy/rules/in-force.ts';
+import type { Message } from '../proxy/rules/message.ts';
+import type { RuleInput } from '../proxy/rules/rules.ts';
+import { type ProxyRequest, prepareProxy } from '../proxy/serve.ts';
+import type { TcpConnection } from '../proxy/tcp/faults.ts';
 
 interface ProxyOptions<C extends Context> extends Omit<ProxyRequest, 'rules'> {
   /** A file. */
@@ -36,7 +37,10 @@ export type OpenProxy = (scope: Context['scope'], recorded?: string) => Promise<
 /** How long a fault waits for a proxy that is still starting, in seconds. */
 const STARTING = 10;
 
-/** Stands between clients and a server, and runs each message, or each TCP connection, through the rules. */
+/**
+ * Stands between clients and a server, and runs each message, or each TCP connection, through the rules.
+ * @example triggers.Proxy({ protocol: 'tcp', listen: 6380, upstream: 6379, faults: [tcp.latency('50ms')] })
+ */
 function proxy(options: ProxyOptions<TcpConnection> & { protocol: 'tcp' }): ProxyTrigger<TcpConnection>;
 function proxy(options: ProxyOptions<Message>): ProxyTrigger<Message>;
 function proxy(options: ProxyOptions<never>, ...extra: never[]): ProxyTrigger<never> {
@@ -54,9 +58,7 @@ function proxy(options: ProxyOptions<never>, ...extra: never[]): ProxyTrigger<ne
       `triggers.Proxy: with rules, ${Object.keys(inline).join(' and ')} must be in that file`,
     );
   const prepare = async (recorded?: string) => {
-    const { prepareProxy } = await import('../intercept/serve.ts');
-    const source =
-      rules === undefined ? undefined : (await import('../config/read.ts')).readSource(rules, recorded);
+    const source = rules === undefined ? undefined : readSource(rules, recorded);
     return {
       text: source?.text,
       start: await prepareProxy({ protocol, listen, upstream, rules: source, proto }, inline),

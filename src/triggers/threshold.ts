@@ -3,12 +3,12 @@ import * as z from 'zod';
 import type { Context, Fault, Trigger } from '../core/context.ts';
 import { type Duration, duration, formatDuration, period } from '../core/duration.ts';
 import { InputError, messageOf } from '../core/errors.ts';
-import { faultSchema } from '../core/fault.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { faultSchema } from '../core/faults/fault.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { options, refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
 import { describeTarget, type Target, targetSchema } from '../host/processes/target.ts';
-import { bytesOf, formatSize, percentUpTo, shareSchema } from '../host/quantities.ts';
-import type { Gauge } from './gauges.ts';
+import { bytesOf, formatSize, percentUpTo, shareSchema } from '../input/quantities.ts';
+import { type Gauge, hostGauge, processGauge } from './gauges.ts';
 import { occasionsFor, STALE_AFTER } from './occasions.ts';
 
 export interface Level {
@@ -31,7 +31,10 @@ export interface ThresholdContext extends Context {
 
 const WHERE = 'triggers.Threshold';
 
-/** Ticks once when CPU or memory has stayed above a level, and again only after it has fallen back. */
+/**
+ * Ticks once when CPU or memory has stayed above a level, and again only after it has fallen back.
+ * @example triggers.Threshold({ cpu: '80%', for: '10s' }, pause)
+ */
 export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra: never[]): Trigger {
   refuseExtra('triggers.Threshold', extra, SEVERAL_FAULTS);
   const schema = options({
@@ -52,7 +55,6 @@ export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra
   const inWords = (reading: number): string =>
     memory ? formatSize(reading) : `${Number(reading.toFixed(2))}%`;
   const openGauge = async (ctx: Context): Promise<Gauge> => {
-    const { hostGauge, processGauge } = await import('./gauges.ts');
     const resource = memory ? 'memory' : 'cpu';
     return target ? processGauge(ctx, target, resource) : hostGauge(resource);
   };

@@ -1,14 +1,16 @@
 import * as z from 'zod';
 import { cutPeers } from '../../faults/cut-peers.ts';
-import type { Offer } from '../cluster/menu.ts';
-import { fileSchema } from '../cluster/nodes.ts';
 import type { Trigger } from '../core/context.ts';
 import { type Duration, period } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
-import { faultSchema } from '../core/fault.ts';
-import { makeTrigger } from '../core/trigger.ts';
+import { faultSchema } from '../core/faults/fault.ts';
+import { makeTrigger } from '../core/faults/trigger.ts';
 import { options as optionsOf, parsed, refuseExtra, validate, wholeNumber } from '../core/validate.ts';
-import { hostSchema } from '../host/network/addresses.ts';
+import { hostSchema, LOOPBACK } from '../input/addresses.ts';
+import { readTls } from '../input/pem.ts';
+import { fileSchema } from '../nodes/agents/access.ts';
+import { makeAllowlist, type Offer } from '../nodes/agents/server/allowlist.ts';
+import { serve } from '../nodes/agents/server/server.ts';
 
 export interface WebServerOptions {
   /** The address to bind; `127.0.0.1` by default, and `::` for all. */
@@ -25,7 +27,7 @@ export interface WebServerOptions {
 
 const WHERE = 'triggers.WebServerTrigger';
 
-/** Runs the faults that HTTP requests name. */
+/** Runs the faults that HTTP requests name. @example triggers.WebServerTrigger(12321) */
 export function WebServerTrigger(port: number, options: WebServerOptions = {}, ...extra: never[]): Trigger {
   refuseExtra('triggers.WebServerTrigger', extra);
   const offer = parsed<Offer, Offer>(
@@ -33,7 +35,7 @@ export function WebServerTrigger(port: number, options: WebServerOptions = {}, .
     (value) => (isOffer(value) ? value : undefined),
   );
   const schema = optionsOf({
-    host: hostSchema.default('127.0.0.1'),
+    host: hostSchema.default(LOOPBACK),
     tls: optionsOf({ cert: fileSchema, key: fileSchema }).optional(),
     plaintext: z.boolean().default(false),
     faults: offer.optional(),
@@ -53,12 +55,11 @@ export function WebServerTrigger(port: number, options: WebServerOptions = {}, .
   return makeTrigger({
     name: 'WebServerTrigger',
     async plan({ runtime }) {
-      const { makeMenu } = await import('../cluster/menu.ts');
-      if (tls) (await import('../cluster/tls.ts')).readIdentity(tls, `${WHERE}: tls`);
-      const names = [...makeMenu(runtime.exports, settings.faults).keys()];
+      if (tls) readTls(tls, `${WHERE}: tls.`);
+      const names = [...makeAllowlist(runtime.exports, settings.faults).keys()];
       return [`serve ${tls ? 'HTTPS' : 'HTTP'} on ${host}, port ${settings.port}`, ...names];
     },
-    body: async (ctx) => (await import('../cluster/server.ts')).serve(ctx.scope, settings),
+    body: async (ctx) => serve(ctx.scope, settings),
   });
 }
 

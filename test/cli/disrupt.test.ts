@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { disruptionListener } from '../../src/grpc/index.ts';
-import { CONTROL } from '../../src/grpc/protocol.ts';
-import { EMPTY, encodeBase } from '../../src/grpc/wire.ts';
+import { CONTROL } from '../../src/input/grpc/protocol.ts';
+import { EMPTY, encodeBase } from '../../src/input/grpc/wire.ts';
+import { disruptionListener } from '../../src/proxy/grpc/index.ts';
 import { fault, gremlins, hold, journalFiles, readTrace } from '../helpers/gremlins.ts';
 import {
   CATALOG,

@@ -1,6 +1,6 @@
 import t from 'tap';
-import { during } from '../../src/core/during.ts';
-import { all, maybeFault, sequence } from '../../src/core/metafaults.ts';
+import { during } from '../../src/core/faults/during.ts';
+import { all, maybeFault, sequence } from '../../src/core/faults/metafaults.ts';
 import { mark, timeline, virtualRun } from '../helpers/virtual.ts';
 
 const run = (fault, options = {}) => virtualRun((root) => root.run(fault), options);

@@ -1,11 +1,11 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { and, not, or } from '../../src/core/conditions.ts';
-import { during } from '../../src/core/during.ts';
-import { blueprintOf } from '../../src/core/fault.ts';
-import { all, maybeFault, pickFault, sequence, when } from '../../src/core/metafaults.ts';
+import { and, not, or } from '../../src/core/faults/conditions.ts';
+import { during } from '../../src/core/faults/during.ts';
+import { blueprintOf } from '../../src/core/faults/fault.ts';
+import { all, maybeFault, pickFault, sequence, when } from '../../src/core/faults/metafaults.ts';
+import { runProfile } from '../../src/core/faults/trigger.ts';
 import { randomStream } from '../../src/core/random.ts';
-import { runProfile } from '../../src/core/trigger.ts';
 import { Periodic } from '../../src/triggers/periodic.ts';
 import { mark, timeline, virtualRun } from '../helpers/virtual.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { redact } from '../../src/core/redact.ts';
-import { showCommand } from '../../src/host/processes/launch.ts';
+import { showCommand } from '../../src/host/commands/launch.ts';
 
 const COMMANDS = [
   (secret) => ['redis-cli', '-p', '6379', '-a', secret, 'ping'],

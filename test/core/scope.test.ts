@@ -1,7 +1,7 @@
 import t from 'tap';
-import { during } from '../../src/core/during.ts';
 import { UndoError } from '../../src/core/errors.ts';
-import { all, sequence } from '../../src/core/metafaults.ts';
+import { during } from '../../src/core/faults/during.ts';
+import { all, sequence } from '../../src/core/faults/metafaults.ts';
 import { mark, timeline, virtualRun } from '../helpers/virtual.ts';
 
 const run = (fault, options = {}) => virtualRun((root) => root.run(fault), options);

@@ -16,7 +16,7 @@ process.env.GREMLINS_TOKEN = TOKEN;
 
 /** Saves the page's named blocks, and returns its shell blocks. */
 function open(page, adapt = (text) => text) {
-  const text = adapt(readFileSync(join(ROOT, `docs/${page}.md`), 'utf8'))
+  const text = adapt(readFileSync(join(ROOT, `docs/guides/${page}.md`), 'utf8'))
     .replaceAll('10.0.0.9', addressOf(4))
     .replaceAll('10.0.0.', '10.77.0.')
     .replaceAll(/\/etc\/gremlins|\/var\/log/g, cwd);

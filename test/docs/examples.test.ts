@@ -11,11 +11,11 @@ enterLab();
 const bin = scratch();
 symlinkSync(join(SHARED_ROOT, 'bin/gremlins.js'), join(bin, 'gremlins'));
 
-for (const page of ['tutorial', 'writing-a-fault', 'in-a-test', 'python-gremlins']) {
+for (const page of ['tutorial', 'guides/writing-a-fault', 'guides/in-a-test', 'guides/python-gremlins']) {
   await t.test(page, async (t) => {
     const cwd = scratch();
     freshState();
-    if (page === 'in-a-test') {
+    if (page === 'guides/in-a-test') {
       mkdirSync(join(cwd, 'node_modules'));
       symlinkSync(SHARED_ROOT, join(cwd, 'node_modules/gremlins-chaos'));
     }
@@ -45,9 +45,11 @@ await t.test("the README's module loads, and exports what its commands name", as
 });
 
 await t.test('every link between pages leads to a file and a heading', async (t) => {
-  const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)].filter(
-    (name) => name.endsWith('.md'),
-  );
+  const pages = [
+    'README.md',
+    'CHANGELOG.md',
+    ...readdirSync(join(ROOT, 'docs'), { recursive: true }).map((name) => `docs/${name}`),
+  ].filter((name) => name.endsWith('.md'));
   const anchors = (file) =>
     [...readFileSync(file, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
       title

@@ -8,7 +8,7 @@ import { networkState } from '../helpers/traffic.ts';
 
 enterLab(1);
 t.setTimeout(390_000);
-const page = readFileSync(join(ROOT, 'docs/grey-failures.md'), 'utf8');
+const page = readFileSync(join(ROOT, 'docs/guides/grey-failures.md'), 'utf8');
 const before = await networkState();
 
 await t.test('the examples run', async (t) => {

@@ -16,7 +16,7 @@ for (const [page, expected] of Object.entries({
 })) {
   await t.test(page, async (t) => {
     const cwd = scratch();
-    const text = readFileSync(join(ROOT, `docs/${page}.md`), 'utf8');
+    const text = readFileSync(join(ROOT, `docs/guides/${page}.md`), 'utf8');
     const [[, file, source] = []] = text.matchAll(/^```ts\n\/\/ (\S+)\n(.*?)^```$/gms);
     if (file) writeFileSync(join(cwd, file), source);
     const [, script] = text.match(/^```sh\n(.*?)^```$/ms);

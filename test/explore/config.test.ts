@@ -4,7 +4,7 @@ import t from 'tap';
 import { parse } from 'yaml';
 import * as z from 'zod';
 import { jsonSchemas } from '../../scripts/write-schemas.ts';
-import { loadPlan } from '../../src/explore/plan.ts';
+import { loadPlan } from '../../src/explore/config/plan.ts';
 import { ROOT } from '../helpers/lab.ts';
 
 const BASE = 'nodes:\n  count: 3\n  start: [node, replica.js, "{id}", {port}, 5]\nprotocol: JSONL\n';

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { chromium } from 'playwright-core';
 import t from 'tap';
-import { requireTool } from '../../src/host/tools.ts';
+import { requireTool } from '../../src/host/commands/tools.ts';
 import { exploreScript } from '../helpers/explore.ts';
 import { gremlins } from '../helpers/gremlins.ts';
 import { enterLab, scratch } from '../helpers/lab.ts';

@@ -14,7 +14,7 @@ symlinkSync(join(SHARED_ROOT, 'bin/gremlins.js'), join(bin, 'gremlins'));
 
 async function follow(page, cwd) {
   const outputs = [];
-  for (const [, language, code] of readFileSync(join(ROOT, 'docs', page), 'utf8').matchAll(
+  for (const [, language, code] of readFileSync(join(ROOT, 'docs/guides', page), 'utf8').matchAll(
     /^```(\w+)\n(.*?)^```$/gms,
   )) {
     const file = code.match(/^(?:\/\/|#) (\S+)\n/)?.[1];

@@ -11,7 +11,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { randomStream } from '../../src/core/random.ts';
-import { builtins } from '../../src/run/builtins.ts';
+import { builtins } from '../../src/trace/builtins.ts';
 import { crash, STEPS } from '../helpers/crash.ts';
 import { freshState, gremlins, hold, journalFiles, status } from '../helpers/gremlins.ts';
 import { enterLab, ROOT } from '../helpers/lab.ts';

@@ -1,9 +1,9 @@
 // What the interceptor and the proxy must do alike.
 import { once } from 'node:events';
 import t from 'tap';
-import { CONTROL, credentialOf } from '../../src/grpc/protocol.ts';
-import { STATUS_NAMES } from '../../src/grpc/status.ts';
-import { EMPTY, encodeBase, encodeJson } from '../../src/grpc/wire.ts';
+import { CONTROL, credentialOf } from '../../src/input/grpc/protocol.ts';
+import { STATUS_NAMES } from '../../src/input/grpc/status.ts';
+import { EMPTY, encodeBase, encodeJson } from '../../src/input/grpc/wire.ts';
 import {
   CATALOG,
   CHAT,

@@ -1,4 +1,4 @@
-// Follows docs/grpc.md: a block that starts with a file's name is saved under it, and each `sh` block is run.
+// Follows docs/guides/grpc.md: a block that starts with a file's name is saved under it, and each `sh` block is run.
 import { copyFileSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
@@ -18,7 +18,7 @@ copyFileSync(SHOP_PROTO, join(cwd, 'shop.proto'));
 await t.test('the examples work', async (t) => {
   await startEtcd(t);
   let output;
-  for (const [, language, code] of readFileSync(join(ROOT, 'docs/grpc.md'), 'utf8').matchAll(
+  for (const [, language, code] of readFileSync(join(ROOT, 'docs/guides/grpc.md'), 'utf8').matchAll(
     /^```(\w+)\n(.*?)^```$/gms,
   )) {
     const file = code.match(/^(?:\/\/|#) (\S+)\n/)?.[1];

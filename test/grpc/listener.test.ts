@@ -2,9 +2,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import grpc from '@grpc/grpc-js';
 import t from 'tap';
-import { disruptionListener, isControlCall } from '../../src/grpc/index.ts';
-import { CONTROL } from '../../src/grpc/protocol.ts';
-import { EMPTY } from '../../src/grpc/wire.ts';
+import { CONTROL } from '../../src/input/grpc/protocol.ts';
+import { EMPTY } from '../../src/input/grpc/wire.ts';
+import { disruptionListener, isControlCall } from '../../src/proxy/grpc/index.ts';
 import { freshState } from '../helpers/gremlins.ts';
 import {
   CATALOG,
@@ -115,7 +115,7 @@ await t.test('the entry point loads none of the daemon', async (t) => {
     ].join('');
   };
   const source = sourceOf(join(ROOT, 'dist/grpc.js'));
-  t.match(source, '// src/grpc/listener.ts');
+  t.match(source, '// src/proxy/grpc/listener.ts');
   t.equal(
     source.match(
       /^\/\/ (src\/(cli|run|triggers|healing\/(journal|watchdog))|faults)\b.*|load\.cjs|commander|execa/m,

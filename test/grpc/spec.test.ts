@@ -4,15 +4,15 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import t from 'tap';
 import { validate } from '../../src/core/validate.ts';
-import { protoCatalog } from '../../src/grpc/protos.ts';
-import { endpointsSchema, settledSchema } from '../../src/grpc/spec.ts';
-import { STATUS_NAMES } from '../../src/grpc/status.ts';
+import { protoCatalog } from '../../src/input/grpc/protos.ts';
+import { endpointsSchema, settledSchema } from '../../src/input/grpc/spec.ts';
+import { STATUS_NAMES } from '../../src/input/grpc/status.ts';
 
 const endpoint = '/a.B/c';
 const read = (...alterations) =>
   validate(
     'spec',
-    endpointsSchema(),
+    endpointsSchema,
     alterations.map((each) => ({ endpoint, ...each })),
   );
 const distinct = (percents) =>
@@ -41,12 +41,10 @@ t.test('a list is refused just when it cannot fit, and else keeps its percentage
   });
   const property = fc.property(lists, (percents) => {
     if (percents.reduce((sum, each) => sum + (each || 1), 0) > 100) {
-      return !endpointsSchema().safeParse(distinct(percents).map((each) => ({ endpoint, ...each }))).success;
+      return !endpointsSchema.safeParse(distinct(percents).map((each) => ({ endpoint, ...each }))).success;
     }
     const wire = JSON.stringify(read(...distinct(percents)));
-    const given = settledSchema()
-      .parse(JSON.parse(wire))
-      .map(({ queryPercent }) => queryPercent);
+    const given = settledSchema.parse(JSON.parse(wire)).map(({ queryPercent }) => queryPercent);
     const whole = !percents.includes(0) || given.reduce((sum, each) => sum + each) === 100;
     return (
       whole && percents.every((percent, index) => (percent ? given[index] === percent : given[index] >= 1))

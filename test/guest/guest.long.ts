@@ -4,8 +4,10 @@ import { STEPS } from '../helpers/crash.ts';
 import { enterLab } from '../helpers/lab.ts';
 import { enterOwnCgroups, favour } from '../helpers/resources.ts';
 import { until } from '../helpers/wait.ts';
-import { bootGuest } from './guest.ts';
+import { bootGuest, buildGuest } from './guest.ts';
 
+// In the lab there is no network.
+buildGuest();
 enterLab();
 t.setTimeout(3_600_000);
 const cgroups = enterOwnCgroups();
@@ -141,11 +143,17 @@ await t.test('cgroup v2', async (t) => {
     /alone.service$/,
     'a service of one process stays in its unit',
   );
-  await shell('systemctl daemon-reload; sleep 1');
+  await shell('systemctl daemon-reload');
+  await eventually('grep -q ^20000 /sys/fs/cgroup/system.slice/alone.service/cpu.max');
   isNear(t, await cpuOf(alone), 20, 10, 'percent of a core, after systemd has reloaded');
   ends.push(await hold('isolateDaemons', { targets: { pid: shared } }));
   isNear(t, await cpuOf(shared), 30, 10, 'percent of a core, for one process of a unit');
-  t.match(await ends[0](), /"percent":(1\d|2\d)\b/, 'it reports what it measured');
+  await ends[0]();
+  // Over a time in which nothing lifts the limit.
+  const undisturbed = await shell(
+    `gremlins ${call('throttleCpu', { targets: { unit: 'alone' }, percent: 20, duration: 10 })} --log-format json 2>&1`,
+  );
+  t.match(undisturbed, /"percent":(1\d|2\d)\b/, 'it reports what it measured');
   await ends[1]('KILL');
   await ends[2]();
   await healed();

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -26,12 +26,17 @@ mkfs.ext4 -q -d root root.image 1G
 mkfs.ext4 -q data.image 64M
 umount root`;
 
+/** Downloads the guest's system, the first time. */
+export function buildGuest() {
+  if (!existsSync(join(CACHE, 'kernel')))
+    execFileSync(join(ROOT, 'test/guest/build-tree'), [CACHE], { stdio: ['ignore', 2, 2] });
+}
+
 /**
  * Boots Debian in qemu, with no network, this checkout installed, and a spare disk at /dev/nvme0n2.
  * `shell(script)` runs a script in there and gives its output; `booted(n)` waits until it has come up n times.
  */
 export async function bootGuest() {
-  if (!existsSync(join(CACHE, 'kernel'))) await run([join(ROOT, 'test/guest/build-tree'), CACHE]);
   const folder = scratch();
   await run(['bash', '-ec', MAKE_IMAGE, CACHE, ROOT, process.execPath], { cwd: folder });
   const disks = ['root', 'data'].flatMap((name, index) => [

@@ -4,15 +4,15 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import grpc from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
-import { NO_CATALOG } from '../../src/grpc/catalog.ts';
-import { callOnce } from '../../src/grpc/client.ts';
-import { Control } from '../../src/grpc/control.ts';
-import { disruptionListener } from '../../src/grpc/index.ts';
-import { CONTROL } from '../../src/grpc/protocol.ts';
-import { protoCatalog } from '../../src/grpc/protos.ts';
-import { endpointsSchema } from '../../src/grpc/spec.ts';
-import { decodeJson, encodeJson } from '../../src/grpc/wire.ts';
-import { startGrpcProxy } from '../../src/intercept/grpc/proxy.ts';
+import { callOnce } from '../../src/host/network/grpc-client.ts';
+import { NO_CATALOG } from '../../src/input/grpc/catalog.ts';
+import { CONTROL } from '../../src/input/grpc/protocol.ts';
+import { protoCatalog } from '../../src/input/grpc/protos.ts';
+import { endpointsSchema } from '../../src/input/grpc/spec.ts';
+import { decodeJson, encodeJson } from '../../src/input/grpc/wire.ts';
+import { Control } from '../../src/proxy/grpc/control.ts';
+import { disruptionListener } from '../../src/proxy/grpc/index.ts';
+import { startGrpcProxy } from '../../src/proxy/grpc/proxy.ts';
 import { gremlins } from './gremlins.ts';
 import { scratch } from './lab.ts';
 import { fixture, start, succeeds } from './processes.ts';
@@ -144,7 +144,7 @@ export async function call(client, path, { count = 3, text, metadata = {}, ...op
 /** Installs alterations as the injector does. Resolves to the function that ends them and gives the hits. */
 export async function disrupt(port, endpoints, { seed = 1, lease = 60, id = `${Math.random()}` } = {}) {
   const send = async (path, value) => decodeJson(await controlCall(port, path, encodeJson(value)));
-  await send(CONTROL.hold, { id, seed, lease, endpoints: endpointsSchema().parse(endpoints) });
+  await send(CONTROL.hold, { id, seed, lease, endpoints: endpointsSchema.parse(endpoints) });
   const renewal = setInterval(() => send(CONTROL.renew, { id }).catch(() => {}), 10_000).unref();
   return async () => {
     clearInterval(renewal);

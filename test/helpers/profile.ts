@@ -1,4 +1,4 @@
-import { runProfile } from '../../src/core/trigger.ts';
+import { runProfile } from '../../src/core/faults/trigger.ts';
 import { openStateFolder } from '../../src/healing/state-folder.ts';
 import { Run } from '../../src/run/run.ts';
 import { until } from './wait.ts';

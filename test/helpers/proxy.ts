@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
-import { runProfile } from '../../src/core/trigger.ts';
+import { runProfile } from '../../src/core/faults/trigger.ts';
 import { openStateFolder } from '../../src/healing/state-folder.ts';
 import { listenersBeside } from '../../src/host/network/sockets.ts';
 import { triggers } from '../../src/index.ts';

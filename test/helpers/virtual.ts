@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
-import { defineFault } from '../../src/core/define.ts';
 import { duration } from '../../src/core/duration.ts';
+import { defineFault } from '../../src/core/faults/define.ts';
 import { Scope } from '../../src/core/scope.ts';
 import { options, parsed } from '../../src/core/validate.ts';
 

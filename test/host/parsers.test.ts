@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { validate } from '../../src/core/validate.ts';
+import { signalSchema } from '../../src/host/daemons/kill.ts';
 import { parseSockets } from '../../src/host/network/sockets.ts';
 import { parseStat } from '../../src/host/proc.ts';
-import { mainIn } from '../../src/host/processes/jvm.ts';
-import { signalSchema } from '../../src/host/processes/kill.ts';
+import { mainIn } from '../../src/host/processes/names.ts';
 import { targetsSchema } from '../../src/host/processes/target.ts';
 import { printable } from '../../src/run/log.ts';
 
@@ -44,7 +44,7 @@ t.test('only listening sockets count, and an IPv4 address in an IPv6 socket is I
     row('0000000000000000FFFF00000100007F:0050', '0A'),
   ];
   t.same(
-    parseSockets('tcp', table.join('\n')).map(({ address, port }) => `${address} ${port}`),
+    parseSockets('tcp', table.join('\n'), 'listeners').map(({ address, port }) => `${address} ${port}`),
     ['127.0.0.1 8080', '127.0.0.1 80'],
   );
 });

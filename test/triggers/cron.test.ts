@@ -1,8 +1,7 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { runProfile } from '../../src/core/trigger.ts';
-import { Cron } from '../../src/triggers/cron.ts';
-import { cronSchedule } from '../../src/triggers/cron-schedule.ts';
+import { runProfile } from '../../src/core/faults/trigger.ts';
+import { Cron, cronSchedule } from '../../src/triggers/cron.ts';
 import { mark, timeline, virtualRun } from '../helpers/virtual.ts';
 
 const MINUTE = 60_000;

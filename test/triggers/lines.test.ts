@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import t from 'tap';
-import { LONGEST_LINE, lineSplitter } from '../../src/triggers/lines.ts';
+import { LONGEST_LINE, lineSplitter } from '../../src/triggers/logs/lines.ts';
 
 const line = fc.string({ unit: fc.constantFrom('a', ' ', 'é', '€', '🙂') });
 const law = fc.property(

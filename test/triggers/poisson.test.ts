@@ -1,5 +1,5 @@
 import t from 'tap';
-import { runProfile } from '../../src/core/trigger.ts';
+import { runProfile } from '../../src/core/faults/trigger.ts';
 import { Poisson } from '../../src/triggers/poisson.ts';
 import { mark, virtualRun } from '../helpers/virtual.ts';
 

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import t from 'tap';
-import { ROUTES } from '../../src/cluster/openapi.ts';
 import { faults, triggers } from '../../src/index.ts';
+import { ROUTES } from '../../src/nodes/agents/server/openapi.ts';
 import { ask, clusterModule, makeCertificate, startDaemon, TOKEN } from '../helpers/cluster.ts';
 import { gremlins, hold } from '../helpers/gremlins.ts';
 import { addressOf, enterLab, scratch } from '../helpers/lab.ts';

@@ -1,24 +1,11 @@
+import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import * as z from 'zod';
 import { codeOf } from '../../core/errors.ts';
-import { oneOrMore, parsed } from '../../core/validate.ts';
-import { plainAddress } from './sockets.ts';
-
-export const hostSchema = parsed<string, string>('a host name or an IP address', toHost);
-
-const peerSchema = parsed<string, string>(
-  "a host name, an address or a range such as '10.0.0.0/24'",
-  (value) => {
-    const [, address = '', bits] =
-      (typeof value === 'string' && value.trim().match(/^(.*)\/(\d{1,3})$/)) || [];
-    if (bits === undefined) return toHost(value);
-    const plain = isIP(address) ? plainAddress(address) : '';
-    return plain && Number(bits) <= (isIP(plain) === 4 ? 32 : 128) ? `${plain}/${Number(bits)}` : undefined;
-  },
-);
-
-export const peersSchema = oneOrMore(peerSchema, 'peer').describe('host names, addresses or CIDR ranges');
+import { currentNode } from '../../core/node.ts';
+import { plainAddress } from '../../input/addresses.ts';
+import { askNodeNetwork } from '../node.ts';
 
 export const directionSchema = z
   .preprocess(
@@ -37,7 +24,6 @@ export async function resolvePeers(peers: readonly string[]): Promise<string[]> 
 /** Every address of a host, in both families. */
 export async function resolveHost(host: string): Promise<string[]> {
   if (isIP(host)) return [plainAddress(host)];
-  const { lookup } = await import('node:dns/promises');
   const found = await lookup(host, { all: true }).catch((error: unknown) => {
     throw new Error(
       `the host ${host} could not be resolved (${codeOf(error)}). Check the name, or give its address`,
@@ -47,13 +33,13 @@ export async function resolveHost(host: string): Promise<string[]> {
 }
 
 export function ownAddresses(): string[] {
+  if (currentNode()) {
+    const devices: { addr_info: { local: string }[] }[] = JSON.parse(
+      askNodeNetwork(['ip', '-json', 'address']),
+    );
+    return devices.flatMap(({ addr_info }) => addr_info.map(({ local }) => local));
+  }
   return Object.values(networkInterfaces()).flatMap((list = []) =>
     list.map(({ address }) => plainAddress(address)),
   );
-}
-
-function toHost(value: unknown): string | undefined {
-  const host = typeof value === 'string' ? value.trim().replace(/^\[(.*)\]$/, '$1') : '';
-  // The resolver would read a mistyped address, such as 10.0.1, as another one.
-  return isIP(host) || (/^\w[\w.-]{0,252}$/.test(host) && !/^[\d.]+$/.test(host)) ? host : undefined;
 }

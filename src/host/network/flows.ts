@@ -1,7 +1,8 @@
 import { BlockList } from 'node:net';
 import type { ControlPath } from '../../core/context.ts';
-import { isWildcard, type Socket } from './connections.ts';
-import { type Family, familyOf } from './firewall.ts';
+import { isLoopback, isWildcard } from '../../input/addresses.ts';
+import { type Family, familyOf } from './firewall/iptables.ts';
+import type { Socket } from './sockets.ts';
 
 export type Side = 'in' | 'out';
 
@@ -46,7 +47,7 @@ export function patternsFor({ peers, ports, sockets, addresses }: Choice): Patte
     const isPeer = rangeTest(peer);
     // A range that holds this host's address means the other hosts in it.
     const isHere =
-      addresses.includes(peer.replace(family === 4 ? /\/32$/ : /\/128$/, '')) || /^127\./.test(peer);
+      addresses.includes(peer.replace(family === 4 ? /\/32$/ : /\/128$/, '')) || isLoopback(peer);
     return bases.flatMap((base): Pattern[] => {
       if (base.remote.address) return isPeer(base.remote.address) ? [base] : [];
       if ((base.family ?? family) !== family) return [];
@@ -71,7 +72,7 @@ export function connectionTest(pattern: Pattern, addresses: string[]): (socket: 
   }) as [(end: Required<End>) => boolean, (end: Required<End>) => boolean];
   return ({ remote, ...local }) => {
     if (!remote) return false;
-    const loopback = addresses.includes(remote.address) || /^127\./.test(remote.address);
+    const loopback = addresses.includes(remote.address) || isLoopback(remote.address);
     return (
       (pattern.protocol ?? local.protocol) === local.protocol &&
       (pattern.family ?? familyOf(local.address)) === familyOf(local.address) &&

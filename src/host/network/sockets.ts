@@ -1,27 +1,35 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { SocketAddress } from 'node:net';
 import { endianness } from 'node:os';
+import { plainAddress } from '../../input/addresses.ts';
+import { nodePid } from '../node.ts';
 import { linkOf, readProcFile, unlessGone } from '../proc.ts';
 
-export interface Listener {
+export interface Socket {
   protocol: 'tcp' | 'udp';
   /** `0.0.0.0` or `::` for every address. */
   address: string;
   port: number;
   inode: string;
+  /** Left out for a listener. */
+  remote?: { address: string; port: number };
 }
 
-const LISTENING = { tcp: '0A', udp: '07' };
-
-/** The listening TCP and unconnected UDP sockets in the network namespace of a process. */
-export function listenersBeside(pid: number): Listener[] {
+/** Every listener and connection in the network namespace of a process, whether held or yet to be accepted. */
+export function listSockets(pid: number = nodePid(), only?: 'listeners'): Socket[] {
   return (['tcp', 'udp'] as const).flatMap((protocol) =>
-    ['', '6'].flatMap((family) => parseSockets(protocol, readProcFile(pid, `net/${protocol}${family}`))),
+    ['', '6'].flatMap((family) =>
+      parseSockets(protocol, readProcFile(pid, `net/${protocol}${family}`), only),
+    ),
   );
 }
 
-/** Those of the listeners that these processes hold. */
-export function listenersOf(pids: readonly number[], among?: Listener[]): Listener[] {
+/** The listening TCP and unconnected UDP sockets among those. */
+export function listenersBeside(pid: number): Socket[] {
+  return listSockets(pid, 'listeners');
+}
+
+/** Those of the sockets that these processes hold. */
+export function socketsOf(pids: readonly number[], among?: Socket[]): Socket[] {
   const held = new Set(
     pids.flatMap((pid) =>
       (unlessGone(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((descriptor) =>
@@ -36,31 +44,30 @@ export function portsOf(listeners: readonly { port: number }[]): number[] {
   return [...new Set(listeners.map(({ port }) => port))].sort((a, b) => a - b);
 }
 
+export function parseSockets(protocol: Socket['protocol'], table: string, only?: 'listeners'): Socket[] {
+  const endpoint = (text: string): { address: string; port: number } => ({
+    address: decodeAddress(text.slice(0, -5)),
+    port: Number.parseInt(text.slice(-4), 16),
+  });
+  return table.split('\n').flatMap((line) => {
+    const [, local, far, state, , , , , , inode] = line.trim().split(/ +/);
+    const isTimeWait = state === '06';
+    if (!local?.includes(':') || !far || !inode || isTimeWait) return [];
+    if (only && state !== (protocol === 'tcp' ? '0A' : '07')) return [];
+    const remote = endpoint(far);
+    return [{ protocol, ...endpoint(local), inode, ...(remote.port > 0 && { remote }) }];
+  });
+}
+
 /** Whether anything listens on one of these ports. */
 export function isServed({ ports }: { ports: number[] }): boolean {
-  return listenersBeside(process.pid).some(({ port }) => ports.includes(port));
+  return listenersBeside(nodePid()).some(({ port }) => ports.includes(port));
 }
 
 /** Whether the kernel may have chosen this port, so that a restart would get another. */
 export function isEphemeral(port: number): boolean {
   const [low, high] = readFileSync('/proc/sys/net/ipv4/ip_local_port_range', 'utf8').split('\t').map(Number);
   return port >= (low as number) && port <= (high as number);
-}
-
-export function parseSockets(protocol: Listener['protocol'], table: string): Listener[] {
-  return table.split('\n').flatMap((line) => {
-    const [, local, , state, , , , , , inode] = line.trim().split(/ +/);
-    if (state !== LISTENING[protocol] || !local || !inode) return [];
-    const [address, port] = local.split(':') as [string, string];
-    return [{ protocol, address: decodeAddress(address), port: Number.parseInt(port, 16), inode }];
-  });
-}
-
-/** One spelling for each address, as the packets carry it: no zone, and IPv4 not dressed as IPv6. */
-export function plainAddress(address: string): string {
-  if (!address.includes(':')) return address;
-  const short = new SocketAddress({ address: address.replace(/%.*/, ''), family: 'ipv6' }).address;
-  return short.replace(/^::ffff:(?=\d+\.)/, '');
 }
 
 export function decodeAddress(hex: string): string {

@@ -1,10 +1,11 @@
 import { isIP } from 'node:net';
 import type { ControlPath } from '../../core/context.ts';
+import { plainAddress } from '../../input/addresses.ts';
+import { runTool } from '../commands/tools.ts';
 import { ancestorsOf, environmentOf, listProcesses, userOf } from '../proc.ts';
 import { isContained, ownUser } from '../self.ts';
-import { runTool } from '../tools.ts';
-import { familyOf, type Rule } from './firewall.ts';
-import { listenersOf, plainAddress, portsOf } from './sockets.ts';
+import { type FirewallRule, familyOf, type Hook } from './firewall/iptables.ts';
+import { portsOf, socketsOf } from './sockets.ts';
 
 /** The SSH session that gremlins was started from. sudo clears the variables, so its ancestors are asked too. */
 export function operatorSession(): ControlPath | undefined {
@@ -25,7 +26,7 @@ export async function sshPorts(): Promise<number[]> {
   // A session's own sshd listens on the ports that it forwards, which are no way in.
   const masters = servers.filter(({ parent }) => !servers.some(({ pid }) => pid === parent));
   const listening = masters
-    .flatMap(({ pid }) => listenersOf([pid]))
+    .flatMap(({ pid }) => socketsOf([pid]))
     .filter(({ protocol }) => protocol === 'tcp');
   const session = operatorSession();
   const ports = portsOf(session ? [...listening, session] : listening);
@@ -44,9 +45,9 @@ export function lifelines(spared: readonly ControlPath[]): ControlPath[] {
 }
 
 /** Rules that let these paths through. They go before the rules that drop. */
-export function spareRules(paths: readonly ControlPath[]): Rule[] {
+export function spareRules(paths: readonly ControlPath[]): FirewallRule[] {
   const distinct = new Map(paths.map((path) => [`${path.peer} ${path.port} ${!path.outbound}`, path]));
-  return [...distinct.values()].flatMap(({ peer: given, port, outbound }): Rule[] => {
+  return [...distinct.values()].flatMap(({ peer: given, port, outbound }): FirewallRule[] => {
     const peer = plainAddress(given);
     const [arriving, leaving] = outbound ? ['--sport', '--dport'] : ['--dport', '--sport'];
     const rest = { family: familyOf(peer), verdict: 'RETURN' } as const;
@@ -58,10 +59,21 @@ export function spareRules(paths: readonly ControlPath[]): Rule[] {
 }
 
 /** IPv6 finds its neighbours over ICMP. Without these, a spared peer is lost when its cache entry ages. */
-export function neighbourDiscoveryRules(): Rule[] {
+export function neighbourDiscoveryRules(): FirewallRule[] {
   return (['INPUT', 'OUTPUT'] as const).flatMap((hook) =>
     [130, 131, 133, 134, 135, 136, 143].map(
-      (type): Rule => ({ hook, family: 6, match: `-p ipv6-icmp --icmpv6-type ${type}`, verdict: 'RETURN' }),
+      (type): FirewallRule => ({
+        hook,
+        family: 6,
+        match: `-p ipv6-icmp --icmpv6-type ${type}`,
+        verdict: 'RETURN',
+      }),
     ),
   );
+}
+
+/** Lets loopback and neighbour discovery through. */
+export function localRules(): FirewallRule[] {
+  const loopback = (hook: Hook, match: string): FirewallRule => ({ hook, match, verdict: 'RETURN' });
+  return [loopback('INPUT', '-i lo'), loopback('OUTPUT', '-o lo'), ...neighbourDiscoveryRules()];
 }

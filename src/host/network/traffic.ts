@@ -1,18 +1,19 @@
-import type { PrepareContext } from '../../core/effect.ts';
 import { SkipError } from '../../core/errors.ts';
 import type { Hit } from '../../core/events.ts';
+import type { PrepareContext } from '../../core/faults/effect.ts';
+import { plainAddress } from '../../input/addresses.ts';
+import { nodePid } from '../node.ts';
 import { linkOf } from '../proc.ts';
 import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
 import { ownAddresses, resolvePeers } from './addresses.ts';
-import { listSockets, socketsOf } from './connections.ts';
-import { requirePrivilege } from './firewall.ts';
+import { requirePrivilege } from './firewall/iptables.ts';
 import { type Choice, controlPattern, type Pattern, patternsFor, type Side } from './flows.ts';
-import type { Narrowing } from './narrowing.ts';
-import { plainAddress, portsOf } from './sockets.ts';
+import { listSockets, portsOf, socketsOf } from './sockets.ts';
 import { lifelines, sshPorts } from './ssh.ts';
+import type { TrafficSelector } from './traffic-selector.ts';
 
 /** The packets that a network fault acts on. */
-export interface Traffic {
+export interface SelectedTraffic {
   sides: Side[];
   patterns: Pattern[];
   /** These come first, and are left alone. */
@@ -25,14 +26,14 @@ export interface Traffic {
 }
 
 export async function selectTraffic(
-  { peers: names, ports, targets, direction = 'both', spareSsh = true }: Narrowing,
+  { peers: names, ports, targets, direction = 'both', spareSsh = true }: TrafficSelector,
   ctx: Pick<PrepareContext, 'random' | 'draw' | 'spared'>,
-): Promise<Traffic> {
+): Promise<SelectedTraffic> {
   requirePrivilege();
   const peers = names && (await resolvePeers(names));
   const matches = targets ? await findTargets(targets, ctx) : [];
   for (const { label, leader } of matches) {
-    if (linkOf(leader.pid, 'ns/net') === linkOf(process.pid, 'ns/net')) continue;
+    if (linkOf(leader.pid, 'ns/net') === linkOf(nodePid(), 'ns/net')) continue;
     throw new Error(
       `${label} is in another namespace. Run gremlins there: nsenter --target ${leader.pid} --net gremlins ...`,
     );
@@ -86,7 +87,7 @@ export async function selectTraffic(
 }
 
 /** For a fault that knows a process by its sockets alone. */
-export function requireSockets({ patterns, matches }: Traffic): void {
+export function requireSockets({ patterns, matches }: SelectedTraffic): void {
   if (patterns.length === 0)
     throw new SkipError(
       `${labelsOf(matches)} has no port or connection that fits, so there is nothing to hit`,

@@ -1,5 +1,5 @@
 import { poll } from '../../core/clock.ts';
-import type { EffectContext } from '../../core/effect.ts';
+import type { EffectContext } from '../../core/faults/effect.ts';
 import { type Identity, identityOf, isAlive } from '../proc.ts';
 
 /** A target, as a fault that is held on it knows it. */

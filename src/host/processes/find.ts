@@ -1,14 +1,16 @@
 import * as z from 'zod';
-import type { PrepareContext } from '../../core/effect.ts';
 import { SkipError } from '../../core/errors.ts';
 import type { Hit } from '../../core/events.ts';
+import type { PrepareContext } from '../../core/faults/effect.ts';
+import { currentNode } from '../../core/node.ts';
 import { digestOf } from '../../core/random.ts';
 import { validate } from '../../core/validate.ts';
-import { listenersBeside, listenersOf } from '../network/sockets.ts';
+import { helperMark } from '../commands/tools.ts';
+import { listenersBeside, socketsOf } from '../network/sockets.ts';
+import { nodePath, nodePid } from '../node.ts';
 import { ancestorsOf, commandLineOf, listProcesses, type Process, userOf } from '../proc.ts';
 import { isContained, OWN_NAME, ownUser } from '../self.ts';
 import { fullUnitName, showUnit, unitsOf } from '../systemd.ts';
-import { helperMark } from '../tools.ts';
 import { namesOf, programOf } from './names.ts';
 import { readPidFile } from './pid-file.ts';
 import { describeTarget, type Selector, selectorsOf } from './target.ts';
@@ -107,7 +109,7 @@ async function testFor(selector: Selector): Promise<Test> {
   const tests: Test[] = [];
   const is = (wanted: number): number => tests.push((found) => found.pid === wanted);
   if (pid !== undefined) is(pid);
-  if (pidFile !== undefined) is(readPidFile(pidFile));
+  if (pidFile !== undefined) is(readPidFile(currentNode() ? nodePath(pidFile) : pidFile));
   if (unit !== undefined) {
     const full = fullUnitName(unit);
     const mainPid = selectorsOf(selector).length === 1 ? (await showUnit(full)).mainPid : 0;
@@ -126,8 +128,8 @@ async function testFor(selector: Selector): Promise<Test> {
     tests.push((found) => userOf(found.pid) === uid);
   }
   if (port !== undefined) {
-    const listeners = listenersBeside(pid ?? process.pid).filter((listener) => listener.port === port);
-    tests.push((found) => listeners.length > 0 && listenersOf([found.pid], listeners).length > 0);
+    const listeners = listenersBeside(pid ?? nodePid()).filter((listener) => listener.port === port);
+    tests.push((found) => listeners.length > 0 && socketsOf([found.pid], listeners).length > 0);
   }
   return (found) => tests.every((test) => test(found));
 }

@@ -1,6 +1,6 @@
 import { basename } from 'node:path';
-import { commandLineOf, linkOf, type Process } from '../proc.ts';
-import { jvmNames } from './jvm.ts';
+import { readForeignFile } from '../files.ts';
+import { commandLineOf, linkOf, type Process, readProcFile, unlessGone } from '../proc.ts';
 
 const COMM_LENGTH = 15;
 
@@ -33,4 +33,41 @@ export function programOf(found: Process): string {
 export function isScript({ pid, comm }: Process): boolean {
   const [first = '', second = ''] = commandLineOf(pid).map((part) => basename(part).slice(0, COMM_LENGTH));
   return second === comm && first !== comm;
+}
+
+/** Launcher options whose value is the next argument. */
+const TAKES_VALUE =
+  /^(-cp|-classpath|-p|--(class-path|module-path|upgrade-module-path|add-(modules|opens|exports|reads)|patch-module|limit-modules|enable-native-access|source))$/;
+const COMMAND_COUNTER = 'sun.rt.javaCommand\0';
+
+/** A JVM's main class or jar: as `jps` prints it, and as `jps -l` does. */
+function jvmNames(pid: number, commandLine: readonly string[]): string[] {
+  const main = mainIn(commandLine) ?? mainInPerformanceData(pid);
+  if (!main) return [];
+  const last = basename(main);
+  return [/\.[jw]ar$/.test(last) ? last : last.slice(last.lastIndexOf('.') + 1), main];
+}
+
+/** Undefined when an `@argfile` may hold it. */
+export function mainIn(commandLine: readonly string[]): string | undefined {
+  for (let index = 1; index < commandLine.length; index++) {
+    const argument = commandLine[index] as string;
+    if (argument.startsWith('@')) return undefined;
+    if (argument.startsWith('--module=')) return argument.slice('--module='.length);
+    if (TAKES_VALUE.test(argument)) index++;
+    else if (!argument.startsWith('-')) return argument;
+  }
+  return undefined;
+}
+
+/** In the `hsperfdata` file a counter's value follows its name, after padding. */
+function mainInPerformanceData(pid: number): string | undefined {
+  const path = readProcFile(pid, 'maps').match(/ (\/\S*\/hsperfdata_[^/\n]+\/\d+)$/m)?.[1];
+  const bytes = path
+    ? unlessGone(() => readForeignFile(`/proc/${pid}/root${path}`, 2 ** 21))?.bytes
+    : undefined;
+  const at = bytes?.indexOf(COMMAND_COUNTER) ?? -1;
+  if (!bytes || at < 0) return undefined;
+  const value = at + COMMAND_COUNTER.length;
+  return bytes.toString('utf8', value, value + 1024).match(/[^\0 ]+/)?.[0];
 }

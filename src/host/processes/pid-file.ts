@@ -1,7 +1,7 @@
 import { codeOf, SkipError } from '../../core/errors.ts';
+import { readForeignFile } from '../files.ts';
+import { linksTo } from '../path-ownership.ts';
 import { readProcess, TICKS_PER_SECOND, ticksSinceBoot, userOf } from '../proc.ts';
-import { linksTo } from '../way.ts';
-import { readForeignFile } from './foreign-file.ts';
 
 /** Allows for coarse file times and small steps of the clock. */
 const MARGIN_MS = 5000;

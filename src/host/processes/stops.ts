@@ -1,4 +1,4 @@
-import type { EffectContext } from '../../core/effect.ts';
+import type { EffectContext } from '../../core/faults/effect.ts';
 import { current, type Identity, sendSignal } from '../proc.ts';
 import type { Watched } from './exits.ts';
 

@@ -1,12 +1,12 @@
 import * as z from 'zod';
 import { period } from '../../core/duration.ts';
+import { attempt } from '../../core/errors.ts';
 import { argumentArray, oneOrMore, options, parsed, show, wholeNumber } from '../../core/validate.ts';
+import { portSchema } from '../../input/addresses.ts';
 
 const SELECTORS = ['name', 'args', 'pid', 'pidFile', 'port', 'unit', 'user'] as const;
 
 const text = z.string().regex(/^[^\0]+$/, 'expected some text');
-
-export const portSchema = wholeNumber('a port', 1, 65_535);
 
 export const userSchema = parsed<string | number, string | number>('a user name or id', (value) =>
   (typeof value === 'string' || typeof value === 'number') && /^[^\0\s:-][^\0:]*$/.test(String(value))
@@ -21,12 +21,10 @@ const pattern = parsed<string | RegExp, string | RegExp>('some text or a RegExp'
     value instanceof RegExp
       ? { regex: value.source, flags: value.flags }
       : ((value ?? {}) as { regex?: string; flags?: string });
-  try {
-    // `g` and `y` would make each test start where the last one stopped.
-    return regex && regex !== '(?:)' ? new RegExp(regex, flags.replace(/[gy]/g, '')) : undefined;
-  } catch {
-    return undefined;
-  }
+  // `g` and `y` would make each test start where the last one stopped.
+  return attempt(() =>
+    regex && regex !== '(?:)' ? new RegExp(regex, flags.replace(/[gy]/g, '')) : undefined,
+  );
 });
 
 const fields = options({

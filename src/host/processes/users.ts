@@ -1,4 +1,4 @@
-import { runTool } from '../tools.ts';
+import { runTool } from '../commands/tools.ts';
 
 export interface Account {
   name: string;

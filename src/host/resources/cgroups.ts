@@ -10,10 +10,10 @@ export interface Membership {
   /** The cgroup that it belongs to. */
   folder: string;
   /** The cgroup that a fault has moved it to for a while, if one has. */
-  enclosure?: string;
+  shared?: string;
 }
 
-const ENCLOSURE = /^gremlins-\d+-\d+(?:-from-(.+)-cgroup)?$/;
+const SHARED = /^gremlins-\d+-\d+(?:-from-(.+)-cgroup)?$/;
 
 export function cgroupsOf(pid: number): Membership[] {
   const mounts = [
@@ -33,9 +33,9 @@ export function cgroupsOf(pid: number): Membership[] {
       // A cgroup outside what is mounted here, as the host's are to a container, has no folder.
       if (!found || !path.startsWith(root) || path.startsWith('/..')) return [];
       const actual = `${mount}/${path.slice(root.length)}`.replace(/\/+/g, '/').replace(/\/$/, '');
-      const [enclosed, sibling = ''] = basename(actual).match(ENCLOSURE) ?? [];
+      const [enclosed, sibling = ''] = basename(actual).match(SHARED) ?? [];
       return enclosed
-        ? [{ controllers, mount, folder: join(dirname(actual), sibling), enclosure: actual }]
+        ? [{ controllers, mount, folder: join(dirname(actual), sibling), shared: actual }]
         : [{ controllers, mount, folder: actual }];
     },
   );
@@ -47,7 +47,7 @@ export function lineageOf({ mount, folder }: Pick<Membership, 'mount' | 'folder'
 }
 
 /** Where a fault puts a process: inside its cgroup or beside it, under a name that tells the way back. */
-export function enclosureFor({ pid, start }: Identity, home: string, beside: boolean): string {
+export function sharedCgroupFor({ pid, start }: Identity, home: string, beside: boolean): string {
   const name = `gremlins-${pid}-${start}`;
   return beside ? join(dirname(home), `${name}-from-${basename(home)}-cgroup`) : join(home, name);
 }

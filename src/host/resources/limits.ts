@@ -1,9 +1,9 @@
 // Limits on a target's CPU time or disk traffic, in either version of cgroups.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { EffectContext, Lapse, Plan, PrepareContext } from '../../core/effect.ts';
 import { codeOf } from '../../core/errors.ts';
-import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from '../network/settings.ts';
+import type { EffectContext, Lapse, Plan, PrepareContext } from '../../core/faults/effect.ts';
+import { giveBack, type Returned, type Setting, settingsToBorrow, turnOn } from '../kernel-settings.ts';
 import { findTargets, hitOf, labelsOf } from '../processes/find.ts';
 import type { Selector } from '../processes/target.ts';
 import { lineageOf } from './cgroups.ts';
@@ -15,7 +15,7 @@ import {
   requireInside,
   requireOccupied,
   unlessMissing,
-} from './enclosure.ts';
+} from './shared-cgroup.ts';
 
 /** A line of a cgroup's file, and the line that takes it back. */
 export interface Limit {
@@ -44,6 +44,9 @@ export interface Notes extends Returned {
 }
 
 type Context = EffectContext<State, Notes>;
+
+/** The steps of an effect that only sets limits. */
+export const steps = { apply, verify, inspect, revert };
 
 export async function prepare(order: Order, ctx: PrepareContext<State, Notes>): Promise<Plan<State>> {
   const { controller } = order;
@@ -129,8 +132,7 @@ function impose({ places, settings }: State): void {
 /** In version 2 a cgroup has a controller only if every cgroup above it hands that down. */
 function delegations({ version, mount, folder }: Place, controller: string): Setting[] {
   if (version === 1) return [];
-  if (!readFileSync(join(mount, 'cgroup.controllers'), 'utf8').split(/\s/).includes(controller))
-    throw new Error(`this kernel offers no ${controller} controller in ${mount}`);
+  requireController(mount, controller);
   return lineageOf({ mount, folder })
     .slice(0, -1)
     .map((path) => ({
@@ -138,6 +140,12 @@ function delegations({ version, mount, folder }: Place, controller: string): Set
       on: `+${controller}`,
       off: `-${controller}`,
     }));
+}
+
+export function requireController(mount: string, controller: string): string {
+  if (readFileSync(join(mount, 'cgroup.controllers'), 'utf8').split(/\s/).includes(controller))
+    return `cgroup v2, in ${mount}`;
+  throw new Error(`this kernel offers no ${controller} controller in ${mount}`);
 }
 
 function isSet(place: Place, { file, line }: Limit): boolean {

@@ -1,9 +1,9 @@
-import { spawn } from 'node:child_process';
 import { tmpdir } from 'node:os';
-import { poll, systemClock } from '../../core/clock.ts';
-import type { EffectContext } from '../../core/effect.ts';
+import { poll } from '../../core/clock.ts';
+import type { Effect, EffectContext } from '../../core/faults/effect.ts';
+import { helperEnded, startHelper, stopHelpers } from '../commands/helpers.ts';
+import { endHelpers, helperMark, requireTool } from '../commands/tools.ts';
 import { listProcesses, type Process } from '../proc.ts';
-import { endHelpers, HELPER, helperMark, requireTool, toolPath } from '../tools.ts';
 
 export interface Stress {
   command: string[];
@@ -11,9 +11,6 @@ export interface Stress {
 
 /** Seconds that stress-ng may take to get going, on top of the fault's own. */
 const START_TIME = 60;
-
-/** Those that this process started, by effect. A healer finds them by their mark. */
-const started = new Map<string, { interrupt(): void; ended: Promise<string> }>();
 
 /** stress-ng has a time-out of its own, and so ends even if nobody is left to end it. */
 export function stressCommand(values: string[], seconds: number): string[] {
@@ -26,25 +23,19 @@ export function stressCommand(values: string[], seconds: number): string[] {
   ];
 }
 
-export function startStress({ command }: Stress, { id }: EffectContext): void {
-  const child = spawn(command[0] as string, command.slice(1), {
-    cwd: '/',
-    env: { PATH: toolPath(), [HELPER]: id },
-    stdio: ['ignore', 'pipe', 'pipe'],
-    detached: true,
-  });
-  let output = '';
-  for (const stream of [child.stdout, child.stderr])
-    stream.on('data', (chunk) => {
-      output = (output + chunk).slice(-500);
-    });
-  const ended = new Promise<string>((resolve) => {
-    child.on('error', ({ message }) => resolve(message));
-    child.on('exit', (status, signal) =>
-      resolve(signal ?? output.trim().split('\n').at(-1) ?? `status ${status}`),
-    );
-  });
-  started.set(id, { interrupt: () => child.kill('SIGINT'), ended });
+/** The steps that every effect of stress-ng has. `explain` is given the reason if it ends early. */
+export function stressSteps(
+  explain: (why: string) => string,
+): Pick<Effect<never, Stress>, 'namespaces' | 'apply' | 'watch'> {
+  return {
+    namespaces: ['pid'],
+    apply: ({ command }, { id }) => void startHelper(id, command),
+    async watch(_state, { id, signal }) {
+      const why = await helperEnded(id);
+      signal.throwIfAborted();
+      throw new Error(explain(why));
+    },
+  };
 }
 
 /** Waits until `isReady` holds of stress-ng's processes, and throws if it ends first. */
@@ -55,7 +46,7 @@ export async function awaitStress(
   moreSeconds = 0,
 ): Promise<void> {
   let why: string | undefined;
-  started.get(id)?.ended.then((reason) => {
+  void helperEnded(id).then((reason) => {
     why = reason;
   });
   const settled = await poll(
@@ -66,27 +57,12 @@ export async function awaitStress(
   if (!settled || why !== undefined) throw new Error(`stress-ng did not ${what}${why ? `: ${why}` : ''}`);
 }
 
-/** Resolves, with the reason, if stress-ng ends while the fault is held. */
-export async function stressEnded({ id, signal }: EffectContext): Promise<string> {
-  const why = await started.get(id)?.ended;
-  signal.throwIfAborted();
-  return why ?? 'it is gone';
-}
-
 export async function stopStress({ id }: EffectContext): Promise<void> {
   // Asked politely, it reaps its own workers, which leaves no zombie where pid 1 reaps nothing.
-  const own = started.get(id);
-  started.delete(id);
-  if (own) {
-    const patience = new AbortController();
-    own.interrupt();
-    await Promise.race([own.ended, systemClock.sleep(2, patience.signal)]);
-    patience.abort();
-  }
+  await stopHelpers(id, 'SIGINT');
   // A worker may be forked while the others are being killed.
   const gone = await poll(() => endHelpers(id).then(() => processesOf(id).length === 0), 30);
   if (!gone) throw new Error('stress-ng is still running');
-  await own?.ended;
 }
 
 function processesOf(id: string): Process[] {

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { listOriginals } from '../../../src/healing/originals.ts';
-import { restoreOriginal } from '../../../src/host/disks/restore.ts';
+import { restoreOriginal } from '../../../src/healing/files/damage.ts';
+import { listOriginals } from '../../../src/healing/files/originals.ts';
 import { scratch } from '../../helpers/lab.ts';
 
 export default async function setUp() {

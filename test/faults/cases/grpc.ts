@@ -1,4 +1,4 @@
-import { disruptionListener } from '../../../src/grpc/index.ts';
+import { disruptionListener } from '../../../src/proxy/grpc/index.ts';
 import { call, ORDER, shopClient, startShop } from '../../helpers/grpc.ts';
 
 export default async function setUp(t) {

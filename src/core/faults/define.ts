@@ -1,0 +1,89 @@
+import type * as z from 'zod';
+import type { Context } from '../context.ts';
+import { formatDuration } from '../duration.ts';
+import { InputError } from '../errors.ts';
+import { onNode } from '../node.ts';
+import { bigintAsText, validate } from '../validate.ts';
+import { type Effect, inject, prepare } from './effect.ts';
+import { makeFault } from './fault.ts';
+
+export interface Definition<Schema extends z.ZodObject = z.ZodObject, Arguments extends unknown[] = never> {
+  /** Its name under `faults`, which traces record. */
+  name: string;
+  summary: string;
+  /** Each field's `.describe()` text is shown by `gremlins list`. */
+  parameters: Schema;
+  /** For a fault that takes its parameters in order, not as one options object. */
+  positional?(...values: Arguments): z.input<Schema>;
+  /** Parameters that stay out of the trace. */
+  secrets?: readonly string[];
+  /** What it takes of the host, which `gremlins doctor` looks for. */
+  needs?: readonly Ability[];
+  /** Whether anybody's trace may ask for it: it ends, runs nothing, writes no file and sends nothing. */
+  unsealed?: boolean;
+  effect: Effect<z.output<Schema>>;
+}
+
+export interface Ability {
+  /** Such as `lose packets`. */
+  name: string;
+  /** Changes nothing. Returns what it found, or throws with the cure. */
+  look(): string | Promise<string>;
+}
+
+export type BuiltinFault = (ctx?: Context) => Promise<void>;
+
+export interface Factory<Arguments extends unknown[] = never> {
+  (...values: Arguments): BuiltinFault;
+  definition: Definition;
+  /** Makes the fault from its parameters as JSON, the form that a trace or a request holds. */
+  fromParameters(parameters: unknown): BuiltinFault;
+}
+
+/** A built-in's factory. Its validation, dry run, trace entry and listing all come from the definition. */
+export function defineFault<Schema extends z.ZodObject, Arguments extends unknown[] = [z.input<Schema>]>(
+  definition: Definition<Schema, Arguments>,
+): Factory<Arguments> {
+  const { name, effect, positional, secrets = [] } = definition;
+
+  const fromParameters = (given: unknown = {}): BuiltinFault => {
+    const parameters = validate(`faults.${name}`, definition.parameters, given);
+    return makeFault({
+      name,
+      builtin: { name, parameters: toJson(given as object, secrets) },
+      body: (ctx: Context) => onNode(ctx.scope.node, () => inject(ctx.scope, effect, parameters)),
+      plan: async (scope) => {
+        const plan = await onNode(scope.node, () =>
+          prepare(scope, effect, parameters, scope.runtime.journal.newId()),
+        );
+        const time = plan.permanent ? ', and leave it so' : ` for ${formatDuration(plan.duration)}`;
+        return [`${plan.summary}${time}`, ...(plan.details ?? [])];
+      },
+    }) as BuiltinFault;
+  };
+
+  const factory = (...values: Arguments): BuiltinFault => {
+    if (values.length > (positional?.length ?? 1)) {
+      throw new InputError(`${usage(definition)} was given ${values.length} arguments, which is too many`);
+    }
+    return fromParameters(positional ? positional(...values) : values[0]);
+  };
+  return Object.assign(factory, { definition, fromParameters });
+}
+
+/** How a built-in is called, such as `faults.pauseDaemons(targets, duration)`. */
+export function usage({ name, parameters, positional }: Definition): string {
+  const names = Object.entries(parameters.shape)
+    .map(([key, schema]) => (schema.safeParse(undefined).success ? `${key}?` : key))
+    .join(', ');
+  return `faults.${name}(${positional ? names : `{ ${names} }`})`;
+}
+
+function toJson(parameters: object, secrets: readonly string[]): unknown {
+  const open = Object.fromEntries(Object.entries(parameters).filter(([key]) => !secrets.includes(key)));
+  return JSON.parse(
+    JSON.stringify(open, (key, value: unknown) =>
+      value instanceof RegExp ? { regex: value.source, flags: value.flags } : bigintAsText(key, value),
+    ),
+  );
+}

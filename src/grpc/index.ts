@@ -1,2 +1,0 @@
-export { type DisruptionListener, type DisruptionListenerOptions, disruptionListener } from './listener.ts';
-export { isControlCall } from './protocol.ts';

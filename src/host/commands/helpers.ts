@@ -1,0 +1,46 @@
+import { poll } from '../../core/clock.ts';
+import { inNodeNetwork } from '../node.ts';
+import { Child } from './child.ts';
+import { HELPER, toolPath } from './tools.ts';
+
+/** A program that runs for as long as an effect is held. */
+export interface Helper {
+  child: Child;
+  /** The end of what it has printed. */
+  output: string;
+  /** Resolves to why it ended. */
+  ended: Promise<string>;
+}
+
+/** Those that this process started, by effect. A healer finds them by their mark. */
+const started = new Map<string, Helper[]>();
+
+export function startHelper(effect: string, command: string[], cwd = '/', env: object = {}): Helper {
+  const child = new Child(inNodeNetwork(command), {
+    cwd,
+    env: { ...env, PATH: toolPath(), [HELPER]: effect },
+    output(text) {
+      helper.output = (helper.output + text).slice(-500);
+    },
+  });
+  const lastLine = (): string | undefined => helper.output.trim().split('\n').at(-1);
+  const ended = child.exited.then(
+    (how = 'exited') => `it ${how}${child.status && lastLine() ? `: ${lastLine()}` : ''}`,
+  );
+  const helper: Helper = { child, output: '', ended };
+  started.set(effect, [...(started.get(effect) ?? []), helper]);
+  return helper;
+}
+
+/** Resolves, with the reason, when the first of an effect's helpers ends. */
+export function helperEnded(effect: string): Promise<string> {
+  return Promise.race((started.get(effect) ?? []).map(({ ended }) => ended));
+}
+
+/** Signals those that this process started, and gives them two seconds to end. */
+export async function stopHelpers(effect: string, signal: NodeJS.Signals): Promise<void> {
+  const own = started.get(effect) ?? [];
+  started.delete(effect);
+  for (const { child } of own) if (child.running) child.signal(signal);
+  await poll(() => !own.some(({ child }) => child.running), 2);
+}

@@ -1,0 +1,50 @@
+import { type BigIntStats, closeSync, constants, fstatSync, openSync, statSync } from 'node:fs';
+import { O_PATH } from '../files.ts';
+import { linkOf, readProcFile, unlessGone } from '../proc.ts';
+
+/** Where a process's output went. */
+export interface OutputFile {
+  path: string;
+  /** Tells that very file from one that has since been put in its place. */
+  fingerprint?: string;
+}
+
+export const NO_OUTPUT: OutputFile = { path: '/dev/null' };
+/** A pipe, socket or terminal cannot be opened again, and a file that it could only read must not be. */
+export function outputFileOf(pid: number, descriptor: number): OutputFile {
+  const stats = unlessGone(() => statSync(`/proc/${pid}/fd/${descriptor}`, { bigint: true }));
+  const details = readProcFile(pid, `fdinfo/${descriptor}`);
+  const field = (name: string): string | undefined =>
+    details.match(new RegExp(`^${name}:\\s*(\\d+)`, 'm'))?.[1];
+  const writable = Number.parseInt(field('flags') ?? '0', 8) & (constants.O_WRONLY | constants.O_RDWR);
+  const path = linkOf(pid, `fd/${descriptor}`);
+  if (!path || !writable || !stats?.isFile() || stats.nlink === 0n) return NO_OUTPUT;
+  // The process may swap its descriptor between two looks, so the one that showed the flags must name this file.
+  const [major, minor] = [(stats.dev >> 8n) & 0xfffn, (stats.dev & 0xffn) | ((stats.dev >> 12n) & 0xfff00n)];
+  const mount = new RegExp(`^${field('mnt_id')} \\d+ ${major}:${minor} `, 'm');
+  const certain = field('ino') === String(stats.ino) && mount.test(readProcFile(pid, 'mountinfo'));
+  return { path, fingerprint: certain ? fingerprintOf(stats) : undefined };
+}
+
+/**
+ * Root often opens the log of a daemon that could not open it itself. This gives that same file back, which
+ * grants nothing new, and /dev/null if the name now leads anywhere else.
+ */
+export function reopen({ path, fingerprint }: OutputFile): number {
+  let handle: number | undefined;
+  try {
+    handle = openSync(path, O_PATH);
+    const same = fingerprintOf(fstatSync(handle, { bigint: true })) === fingerprint;
+    if (same) return openSync(`/proc/self/fd/${handle}`, constants.O_WRONLY | constants.O_APPEND);
+  } catch {
+    // It is gone. The daemon's own user makes it again, if allowed to.
+  } finally {
+    if (handle !== undefined) closeSync(handle);
+  }
+  return openSync('/dev/null', 'w');
+}
+
+/** With its owner and birth, as the number of a deleted inode is soon used again. */
+function fingerprintOf({ dev, ino, uid, mode, birthtimeNs }: BigIntStats): string {
+  return [dev, ino, uid, mode, birthtimeNs].join(' ');
+}

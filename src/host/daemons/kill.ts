@@ -1,0 +1,209 @@
+import { constants } from 'node:os';
+import { poll } from '../../core/clock.ts';
+import { formatDuration } from '../../core/duration.ts';
+import { SkipError } from '../../core/errors.ts';
+import type { Effect, EffectContext } from '../../core/faults/effect.ts';
+import { parsed } from '../../core/validate.ts';
+import { socketsOf } from '../network/sockets.ts';
+import { isAlive, sendSignal, statusOf, ticksSinceBoot } from '../proc.ts';
+import { announceKill } from '../processes/exits.ts';
+import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
+import { namesOf } from '../processes/names.ts';
+import { settleStops } from '../processes/stops.ts';
+import type { Selector } from '../processes/target.ts';
+import { holdUnitDown, releaseUnit, showUnit } from '../systemd.ts';
+import { type Daemon, describeDaemons, describeRestart, hasGone } from './daemon.ts';
+import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
+import { awaitEarlyReturn, successors } from './successors.ts';
+
+export interface KillOrder {
+  targets: Selector[];
+  signal: number;
+  /** Undefined leaves the daemons dead. */
+  restartAfter?: number;
+  /** Sends SIGKILL to what outlasts its grace period. */
+  insist?: boolean;
+}
+
+interface State extends Omit<KillOrder, 'targets'> {
+  daemons: Daemon[];
+}
+
+interface Notes extends RevivalNotes {
+  /** In ticks since boot. */
+  signalledAt: number;
+}
+
+const NUMBERS: Record<string, number> = { ...constants.signals };
+/** These stop or wake a process, or do nothing, so a kill would leave it frozen or fail. */
+const NOT_FATAL = ['STOP', 'TSTP', 'TTIN', 'TTOU', 'CONT', 'CHLD', 'URG'].map(
+  (name) => NUMBERS[`SIG${name}`],
+);
+
+export const signalSchema = parsed<string | number, number>(
+  "a signal that ends a process, such as 'SIGKILL', 'TERM' or 9",
+  (value) => {
+    const text =
+      typeof value === 'string' || typeof value === 'number' ? String(value).trim().toUpperCase() : '';
+    const number = /^\d+$/.test(text) ? Number(text) : NUMBERS[text.startsWith('SIG') ? text : `SIG${text}`];
+    return number && number <= 64 && !NOT_FATAL.includes(number) ? number : undefined;
+  },
+);
+
+/** A kill whose undo is the restart. */
+export function killEffect<Parameters>(
+  toOrder: (parameters: Parameters) => KillOrder,
+): Effect<Parameters, State, Notes> {
+  return {
+    kind: 'kill',
+    namespaces: ['pid', 'net'],
+
+    async prepare(parameters, ctx) {
+      const { targets, ...order } = toOrder(parameters);
+      const matches = await findTargets(targets, ctx);
+      for (const member of matches.flatMap(({ members }) => members)) sendSignal(member, 0);
+      refuseRestarting(matches, ctx);
+      const permanent = order.restartAfter === undefined;
+      const daemons = await describeDaemons(matches, !permanent, away(ctx));
+      return {
+        state: { ...order, daemons },
+        summary: order.insist
+          ? `restart ${labelsOf(matches)}`
+          : `kill ${labelsOf(matches)} with ${nameOf(order.signal)}`,
+        hits: matches.map(hitOf),
+        details: daemons.map(describeRestart),
+        duration: order.restartAfter ?? 0,
+        exclusive: daemons.map(({ leader }) => `the life of pid ${leader.pid}`),
+        permanent,
+      };
+    },
+
+    async apply({ daemons, signal }, ctx) {
+      for (const unit of unitsIn(daemons)) await holdUnitDown(unit, ctx.id);
+      const missing = daemons.find(({ leader }) => !isAlive(leader));
+      if (missing) throw new SkipError(`${missing.label} exited before it was signalled`);
+      ctx.note({ signalledAt: ticksSinceBoot() });
+      signalAll(daemons, signal, ctx);
+    },
+
+    async verify(state, ctx) {
+      await awaitExits(state, ctx, ctx.signal);
+      const survivor = state.daemons.find((daemon) => !hasGone(daemon));
+      if (!survivor) return;
+      throw new Error(
+        `${survivor.label} survived ${nameOf(state.signal)} for ${formatDuration(survivor.grace)}. ` +
+          "Use SIGKILL, or raise the target's grace if it only exits slowly",
+      );
+    },
+
+    watch: ({ daemons }, ctx) => awaitEarlyReturn(daemons, ctx.notes.signalledAt as number, ctx),
+
+    async revert(state, ctx) {
+      const { signalledAt } = ctx.notes;
+      // A daemon that was signalled may be on its way out, and would then stay away.
+      if (signalledAt !== undefined) await awaitExits(state, ctx);
+      if (signalledAt !== undefined && state.restartAfter !== undefined)
+        await Promise.all(state.daemons.map((daemon) => awaitLateExit(daemon, state.signal, ctx)));
+      // A survivor was woken to take its signal, but a pause may still hold it.
+      if (signalledAt !== undefined)
+        settleStops(state.daemons.flatMap(({ members }) => members).filter(isAlive), 'SIGCONT', ctx);
+      const dead = signalledAt === undefined ? [] : state.daemons.filter(({ leader }) => !isAlive(leader));
+      for (const unit of unitsIn(state.daemons)) {
+        // Until systemd has seen the exit, releasing the unit would let it restart.
+        if (unitsIn(dead).includes(unit) && state.restartAfter === undefined) {
+          await poll(async () => ['failed', 'inactive'].includes((await showUnit(unit)).state), 120);
+        }
+        await releaseUnit(unit, ctx.id);
+      }
+      if (signalledAt === undefined || dead.length === 0 || state.restartAfter === undefined)
+        return undefined;
+      // Workers that outlived their parent would hold its ports.
+      signalAll(dead, constants.signals.SIGKILL, ctx);
+      await poll(() => dead.every(hasGone), 5);
+      return { downtime: secondsBetween(signalledAt, await revive(dead, signalledAt, ctx, away(ctx))) };
+    },
+  };
+}
+
+function signalAll(daemons: Daemon[], signal: number, ctx: Pick<EffectContext, 'announce'>): void {
+  const living = daemons.flatMap(({ members }) => members).filter(isAlive);
+  if (living.length > 0) announceKill(living, ctx);
+  for (const member of living) {
+    // A paused process does not act on any other signal until it runs.
+    if (sendSignal(member, signal) && signal !== constants.signals.SIGKILL) sendSignal(member, 'SIGCONT');
+  }
+}
+
+async function awaitExits(
+  { daemons, insist, signal }: State,
+  ctx: EffectContext<State, Notes>,
+  abort?: AbortSignal,
+): Promise<void> {
+  // The owner may have died between noting the signal and sending it.
+  if (signal === constants.signals.SIGKILL) signalAll(daemons, signal, ctx);
+  await Promise.all(
+    daemons.map(async (daemon) => {
+      const left = daemon.grace - secondsBetween(ctx.notes.signalledAt as number, ticksSinceBoot());
+      if ((await poll(() => hasGone(daemon), left, abort)) || !insist) return;
+      signalAll([daemon], constants.signals.SIGKILL, ctx);
+      await poll(() => hasGone(daemon), 10, abort);
+    }),
+  );
+}
+
+/**
+ * A daemon that has outlasted its grace may only be slow, and would stay dead if it exited later. One that still
+ * serves its ports after its `startTimeout` too has ignored the signal. One that does not is stuck on its way out.
+ */
+async function awaitLateExit(
+  daemon: Daemon,
+  signal: number,
+  ctx: EffectContext<State, Notes>,
+): Promise<void> {
+  const { label, leader, members, ports, grace, startTimeout } = daemon;
+  if (!isAlive(leader) || ignoresSignal(leader.pid, signal)) return;
+  const left = grace + startTimeout - secondsBetween(ctx.notes.signalledAt as number, ticksSinceBoot());
+  if (left > 0) ctx.log.warn(`waiting up to ${formatDuration(left)} for ${label} to exit, to start it again`);
+  if (await poll(() => !isAlive(leader), left)) return;
+  if (ports.length === 0 || socketsOf(members.map(({ pid }) => pid)).length > 0) return;
+  signalAll([daemon], constants.signals.SIGKILL, ctx);
+  await poll(() => hasGone(daemon), 10);
+}
+
+function ignoresSignal(pid: number, signal: number): boolean {
+  return ((BigInt(`0x${statusOf(pid).SigIgn ?? 0}`) >> BigInt(signal - 1)) & 1n) === 1n;
+}
+
+/** The fault that has just started it is waiting for it to come up, and would take its death for a failed undo. */
+function refuseRestarting(matches: Match[], ctx: Pick<EffectContext, 'others'>): void {
+  const [starting] = ctx.others<Match, State, Notes>(
+    ({ daemons }, notes) =>
+      daemons.flatMap((daemon) => {
+        const launcher = notes.launched?.[daemon.leader.pid];
+        if (launcher?.failed || (!launcher && daemon.way.by !== 'unit')) return [];
+        const relatives = matches.filter(({ leader }) => namesOf(leader).includes(daemon.name));
+        return successors(daemon, relatives, notes.signalledAt ?? Infinity, launcher);
+      }),
+    'kill',
+  );
+  if (starting) throw new SkipError(`${starting.label} is still coming back from another fault`);
+}
+
+/** The daemons that other kills have yet to restart. */
+export function away(ctx: Pick<EffectContext, 'others'>): Daemon[] {
+  return ctx.others<Daemon, State, Notes>(
+    ({ daemons, restartAfter }, { launched }) =>
+      restartAfter === undefined
+        ? []
+        : daemons.filter(({ leader }) => !isAlive(leader) && !launched?.[leader.pid]),
+    'kill',
+  );
+}
+
+function unitsIn(daemons: Daemon[]): string[] {
+  return daemons.flatMap(({ way }) => (way.by === 'unit' ? [way.unit] : []));
+}
+
+function nameOf(signal: number): string {
+  return Object.keys(NUMBERS).find((name) => NUMBERS[name] === signal) ?? `signal ${signal}`;
+}

@@ -1,0 +1,2 @@
+export { isControlCall } from '../../input/grpc/protocol.ts';
+export { type DisruptionListener, type DisruptionListenerOptions, disruptionListener } from './listener.ts';

@@ -1,0 +1,51 @@
+import { parseJson, writeJson } from '../../input/json.ts';
+import { fieldReader } from '../rules/fields.ts';
+import { framer, MORE, type Scanner } from './framing.ts';
+import type { Decoded, Protocol } from './translator.ts';
+
+const lines: Scanner = {
+  scan(chunk, start) {
+    const end = chunk.indexOf(10, start);
+    return end < 0 ? MORE : end + 1;
+  },
+  endsAtClose: true,
+};
+
+/** One JSON value on each line. */
+export function jsonl(typeField: string): Protocol {
+  const decode = jsonDecoder(typeField);
+  return ({ limit }) =>
+    (_direction, sink) => ({
+      ...framer(lines, sink, limit),
+      decode(frame) {
+        const text = frame.toString().trim();
+        return text ? decode(text) : undefined;
+      },
+      encode: (fields, frame) =>
+        Buffer.concat([
+          Buffer.from(writeJson(fields, frame.toString().trim())),
+          frame.subarray(textEnd(frame)),
+        ]),
+      payload: (frame) => [0, textEnd(frame)],
+    });
+}
+
+function textEnd(frame: Buffer): number {
+  if (frame.at(-1) !== 10) return frame.length;
+  return frame.length - (frame.at(-2) === 13 ? 2 : 1);
+}
+
+const readSender = fieldReader('from');
+
+export function jsonDecoder(typeField: string): (text: string) => Decoded {
+  const readType = fieldReader(typeField);
+  return (text) => {
+    const fields = parseJson(text);
+    const from = readSender(fields);
+    return {
+      type: String(readType(fields) ?? 'message'),
+      fields,
+      from: Number.isInteger(from) ? (from as number) : undefined,
+    };
+  };
+}

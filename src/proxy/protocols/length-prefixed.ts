@@ -1,0 +1,61 @@
+import { writeJson } from '../../input/json.ts';
+import { framer, sized } from './framing.ts';
+import { jsonDecoder } from './json.ts';
+import type { Protocol } from './translator.ts';
+
+export interface Prefix {
+  bytes: number;
+  endian: 'big' | 'little';
+  /** Whether the length counts the prefix too. */
+  inclusive: boolean;
+}
+
+/** A length, then that many bytes. A JSON object has its own fields, and anything else has `hex` and `length`. */
+export function lengthPrefixed({ bytes, endian, inclusive }: Prefix, typeField: string): Protocol {
+  const decodeJson = jsonDecoder(typeField);
+  const uncounted = inclusive ? 0 : bytes;
+  const inOrder = (prefix: Buffer): Buffer => (endian === 'big' ? prefix : Buffer.from(prefix).reverse());
+
+  const lengthOf = (start: Buffer): number | undefined => {
+    if (start.length < bytes) return undefined;
+    const length = inOrder(start.subarray(0, bytes)).reduce((sum, byte) => sum * 256 + byte, 0) + uncounted;
+    if (length < bytes) throw new Error(`a length of ${length} is shorter than its own prefix`);
+    return length;
+  };
+  const asJson = (frame: Buffer): ReturnType<typeof decodeJson> | undefined => {
+    try {
+      return frame[bytes] === 0x7b ? decodeJson(frame.toString('utf8', bytes)) : undefined;
+    } catch {
+      // Binary data may begin with a brace too.
+      return undefined;
+    }
+  };
+
+  return ({ limit }) =>
+    (_direction, sink) => ({
+      ...framer(sized(lengthOf, limit), sink, limit),
+      decode: (frame) =>
+        asJson(frame) ?? {
+          type: 'bytes',
+          fields: { hex: frame.toString('hex', bytes), length: frame.length - bytes },
+        },
+      encode(fields, frame) {
+        const body = asJson(frame)
+          ? Buffer.from(writeJson(fields, frame.toString('utf8', bytes)))
+          : fromHex((fields as { hex: unknown }).hex);
+        const length = body.length + bytes - uncounted;
+        if (length >= 256 ** bytes) throw new Error(`a length of ${length} does not fit the prefix`);
+        return Buffer.concat([
+          inOrder(Buffer.from(length.toString(16).padStart(2 * bytes, '0'), 'hex')),
+          body,
+        ]);
+      },
+      payload: (frame) => [bytes, frame.length],
+    });
+}
+
+function fromHex(hex: unknown): Buffer {
+  const bytes = Buffer.from(String(hex), 'hex');
+  if (bytes.length * 2 !== String(hex).length) throw new Error('hex must be pairs of hexadecimal digits');
+  return bytes;
+}

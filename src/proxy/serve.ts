@@ -1,0 +1,118 @@
+import { dirname, resolve } from 'node:path';
+import * as z from 'zod';
+import { InputError } from '../core/errors.ts';
+import type { Scope } from '../core/scope.ts';
+import { options, validate } from '../core/validate.ts';
+import type { Address } from '../input/addresses.ts';
+import type { Source } from '../input/read.ts';
+import { whole } from '../input/values.ts';
+import type { CallTap } from './grpc/tap.ts';
+import { messageTraffic } from './messages/traffic.ts';
+import type { TranslatorSource } from './protocols/custom.ts';
+import { isModuleName, loadProtocol, translatorShape } from './protocols/index.ts';
+import { type Intercepting, type Interception, intercept, startProxy } from './proxy.ts';
+import { compileRule, entrySchema, messageRule } from './rules/rules.ts';
+import { compileTcpRule, tcpRule } from './tcp/rules.ts';
+import { tcpTraffic } from './tcp/traffic.ts';
+import { callTap } from './transport/call-relay.ts';
+import { proxyAddresses } from './transport/listener.ts';
+
+export const MOST_RULES = 1000;
+
+export const fileShape = {
+  $schema: z.string().optional(),
+  version: whole('the version of this format', 1, 1).optional(),
+};
+
+export function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  const list = z.array(item, 'expected a list').max(MOST_RULES, `expected at most ${MOST_RULES} entries`);
+  // A key whose entries have all been commented out.
+  return z.preprocess((value) => value ?? undefined, list.default([]));
+}
+
+export const tcpRules = options({ ...fileShape, faults: listOf(entrySchema(tcpRule, 'tcpRule')) });
+export const messageRules = options({
+  ...fileShape,
+  ...translatorShape,
+  faults: listOf(entrySchema(messageRule, 'messageRule')),
+});
+
+/** `grpc` holds the alterations of whole calls, which the gRPC proxy reads. */
+export const callRules = options({ ...messageRules.shape, grpc: z.unknown().optional() });
+
+export interface ProxyRequest {
+  protocol: string | TranslatorSource;
+  listen: string | number;
+  upstream: string | number;
+  rules?: Source;
+  proto?: string | string[];
+}
+
+type Rules = Pick<Source, 'parse'> & { folder: string };
+
+/** Checks and loads all that a proxy needs, and returns what starts it. `inline` stands in for a rules file. */
+export async function prepareProxy(
+  request: ProxyRequest,
+  inline?: object,
+): Promise<(scope: Scope) => Promise<Intercepting>> {
+  const { listen, upstream } = proxyAddresses(request);
+  const rules = request.rules ? fromFile(request.rules) : fromData('triggers.Proxy', inline ?? {});
+  const interception = await load(request, rules, upstream);
+  return (scope) => startProxy(scope, interception, listen);
+}
+
+/** For a gRPC proxy that another part runs. */
+export async function prepareGrpcTap(
+  source: Source,
+  proto: string[] | undefined,
+  upstream: Address,
+): Promise<(scope: Scope) => CallTap> {
+  const folder = dirname(source.name);
+  const interception = await load(
+    { protocol: 'grpc', proto },
+    { parse: source.parse, folder },
+    upstream,
+    callRules,
+  );
+  return (scope) => callTap(intercept(scope, interception).open);
+}
+
+async function load(
+  { protocol: given, proto = [] }: Pick<ProxyRequest, 'protocol' | 'proto'>,
+  { parse, folder }: Rules,
+  upstream: Address,
+  schema: z.ZodType<z.output<typeof messageRules>> = messageRules,
+): Promise<Interception> {
+  const protocol = typeof given === 'string' && !isModuleName(given) ? given.toLowerCase() : given;
+  if (protocol !== 'grpc' && proto.length > 0)
+    throw new InputError('a .proto file goes only with the protocol grpc');
+  if (protocol === 'tcp')
+    return {
+      protocol,
+      upstream,
+      rules: parse(tcpRules).faults.map(compileTcpRule),
+      traffic: tcpTraffic,
+    } as Interception;
+  const settings = parse(schema);
+  const files = [...settings.proto.map((file) => resolve(folder, file)), ...[proto].flat()];
+  const loaded = await loadProtocol(protocol, { ...settings, proto: files }, process.cwd());
+  return {
+    protocol: typeof protocol === 'string' ? protocol : 'a translator of your own',
+    upstream,
+    rules: settings.faults.map(compileRule),
+    traffic: (problem: (what: string) => void) =>
+      messageTraffic({ protocol: loaded, limit: settings.maxMessage, peers: [], problem }, upstream),
+  } as Interception;
+}
+
+function fromFile(source: Source): Rules {
+  const folder = dirname(source.name);
+  if (!Array.isArray(source.data)) return { parse: source.parse, folder };
+  throw new InputError(
+    `${source.placeOf([])}: expected the list of rules under the key faults, as in faults: [...]`,
+  );
+}
+
+function fromData(where: string, data: unknown): Rules {
+  return { parse: (schema) => validate(where, schema, data), folder: '.' };
+}

@@ -1,0 +1,35 @@
+import type * as z from 'zod';
+import type { Fault } from '../../core/context.ts';
+import { faultSchema } from '../../core/faults/fault.ts';
+import { options } from '../../core/validate.ts';
+import { choice, either, valueOrList } from '../../input/values.ts';
+import { behaviourSchema } from '../rules/actions.ts';
+import { combine, type Rule, ruleShape } from '../rules/rules.ts';
+import { FOR_EVER, type Shape, shapeForms, shaping, type TcpConnection } from './faults.ts';
+
+export const TCP_WORDS = ['stall', 'reset'] as const;
+
+const shape = behaviourSchema<Shape>(
+  shapeForms(),
+  choice(TCP_WORDS).transform((word) => (word === 'stall' ? { stall: FOR_EVER } : { reset: 0 })),
+  TCP_WORDS,
+);
+
+export const tcpRule = options({
+  name: ruleShape.name,
+  do: valueOrList(
+    either<Shape | Fault<TcpConnection>>((value) =>
+      typeof value === 'function' ? (faultSchema as z.ZodType<Fault<TcpConnection>>) : shape,
+    ),
+    { $ref: '#/$defs/tcpBehaviour' },
+  ),
+  direction: choice(['upstream', 'downstream']).optional(),
+  probability: ruleShape.probability,
+});
+
+export function compileTcpRule(data: z.output<typeof tcpRule>, index: number): Rule<TcpConnection> {
+  const faults = data.do.map((each) =>
+    typeof each === 'function' ? each : shaping({ ...each, direction: each.direction ?? data.direction }),
+  );
+  return combine(faults, data, index);
+}

@@ -1,0 +1,218 @@
+import { writeSync } from 'node:fs';
+import { connect, createServer, type OnReadOpts, Socket } from 'node:net';
+import { type Address, showAddress } from '../../input/addresses.ts';
+import type { Direction } from '../protocols/translator.ts';
+import { type Listening, ProxyListener } from './listener.ts';
+
+/** The way out of the proxy for one direction of a connection. */
+export interface Wire {
+  readonly direction: Direction;
+  /** Does not keep `bytes`. */
+  send(bytes: Buffer): void;
+  /** Passes on the sender's end: a half-close, or a reset if that is how it ended. */
+  end(): void;
+  /** Closes the whole connection once what was sent has left. */
+  close(): void;
+  reset(): void;
+  /** Stops reading from the sender, which then has to wait. */
+  hold(held: boolean): void;
+}
+
+/** The way in. */
+export interface Tap {
+  /** The chunk is valid only during the call. */
+  data(chunk: Buffer): void;
+  /** `broken` when the sender reset the connection. */
+  end(broken: boolean): void;
+  /** Nothing more can be sent. */
+  closed(): void;
+}
+
+export interface RelayOptions {
+  listen: Address;
+  upstream: Address;
+  /** Is called for each connection, or each gRPC call. */
+  open(call?: { path: string }): (wire: Wire) => Tap;
+  /** Holds a new connection until it resolves, and resets it if that is to false. */
+  admit?(): Promise<boolean>;
+  problem(what: string): void;
+  observer?: Observer;
+}
+
+/** For those who must know when nothing is moving. */
+export interface Observer {
+  stirred(): void;
+  /** Takes work that must end before the relay is at rest. */
+  pending(work: Promise<unknown>): void;
+  received(socket: Socket, size: number): void;
+  sent(socket: Socket): void;
+}
+
+/** Every read lands here and is written on before the next, so idle traffic allocates nothing. */
+const inbox = Buffer.allocUnsafeSlow(2 ** 18);
+/** Views of its start, by length. Making one costs a small message as much as all else that is done here. */
+const views: Buffer[] = new Array(2048);
+const LINGER_MS = 5000;
+
+type Handled = Socket & { _handle: { fd: number } | null };
+
+/** Listens, and joins each connection to a new one upstream through a pair of taps. */
+export async function startRelay(options: RelayOptions): Promise<Listening> {
+  const { listen, upstream, observer } = options;
+  const listener = new ProxyListener();
+  const track = (socket: Socket): Socket => {
+    if (observer) for (const event of ['end', 'finish', 'close']) socket.on(event, observer.stirred);
+    return listener.track(socket);
+  };
+
+  const accept = async (accepted: Socket): Promise<void> => {
+    track(accepted);
+    if (options.admit && !(await options.admit())) return reset(accepted);
+    if (accepted.destroyed) return;
+    const taps: Partial<Record<Direction, Tap>> = {};
+    const reader = (direction: Direction, socket: () => Socket): OnReadOpts => ({
+      buffer: inbox,
+      callback(size) {
+        observer?.received(socket(), size);
+        taps[direction]?.data(received(size));
+        return true;
+      },
+    });
+    const onread = reader('downstream', () => server);
+    const server: Socket = track(connect({ ...upstream, allowHalfOpen: true, noDelay: true, onread }));
+    const join = (): void => {
+      const client: Socket = track(
+        adopt(
+          accepted,
+          reader('upstream', () => client),
+        ),
+      );
+      const tapFor = options.open();
+      const wires = [
+        new SocketWire('upstream', client, server, observer),
+        new SocketWire('downstream', server, client, observer),
+      ];
+      for (const wire of wires) {
+        const tap = tapFor(wire);
+        taps[wire.direction] = tap;
+        wire.serve(tap);
+      }
+    };
+    await new Promise<void>((resolve) => {
+      const refused = (error: Error): void => {
+        options.problem(`cannot reach ${showAddress(upstream)}: ${error.message || 'refused'}`);
+        reset(accepted);
+      };
+      server.once('error', refused).once('close', () => resolve());
+      server.once('connect', () => {
+        server.off('error', refused);
+        if (accepted.destroyed) reset(server);
+        else join();
+        resolve();
+      });
+    });
+  };
+
+  const server = createServer({ pauseOnConnect: true, allowHalfOpen: true, noDelay: true }, (accepted) => {
+    const joining = accept(accepted);
+    observer?.pending(joining);
+  });
+  return listener.listen(server, listen, options.problem);
+}
+
+class SocketWire implements Wire {
+  readonly direction: Direction;
+  readonly #source: Socket;
+  readonly #target: Handled;
+  readonly #observer: Observer | undefined;
+  #held = false;
+  #congested = false;
+  #ended = false;
+
+  constructor(direction: Direction, source: Socket, target: Socket, observer?: Observer) {
+    this.direction = direction;
+    this.#source = source;
+    this.#target = target as Handled;
+    this.#observer = observer;
+  }
+
+  serve(tap: Tap): void {
+    const source = this.#source;
+    source.on('end', () => tap.end(false));
+    source.on('error', () => (this.#ended ? reset(this.#target) : tap.end(true)));
+    this.#target.on('close', () => {
+      tap.closed();
+      // What is still coming has nowhere to go, but the sender's own end must be seen.
+      this.#congested = false;
+      this.hold(false);
+    });
+  }
+
+  send(bytes: Buffer): void {
+    const target = this.#target;
+    if (!target.writable) return;
+    this.#observer?.sent(target);
+    const written = target.writableLength === 0 ? writeNow(target, bytes) : 0;
+    if (written === bytes.length || target.destroyed) return;
+    if (target.write(Buffer.from(bytes.subarray(written))) || this.#congested) return;
+    this.#congested = true;
+    this.#source.pause();
+    target.once('drain', () => {
+      this.#congested = false;
+      if (!this.#held) this.#source.resume();
+    });
+  }
+
+  end(): void {
+    this.#ended = true;
+    if (this.#source.errored) reset(this.#target);
+    else this.#target.end();
+  }
+
+  close(): void {
+    this.#source.destroy();
+    // Closing a socket with unread input would reset it, and lose what it has yet to send.
+    this.#target.end(() => setTimeout(() => this.#target.destroy(), LINGER_MS).unref());
+  }
+
+  reset(): void {
+    reset(this.#source);
+    reset(this.#target);
+  }
+
+  hold(held: boolean): void {
+    this.#held = held;
+    if (held) this.#source.pause();
+    else if (!this.#congested) this.#source.resume();
+  }
+}
+
+function received(size: number): Buffer {
+  if (size >= views.length) return inbox.subarray(0, size);
+  views[size] ??= inbox.subarray(0, size);
+  return views[size];
+}
+
+/** One system call, without a stream's bookkeeping, which would cost as much again. Gives the bytes written. */
+function writeNow(socket: Handled, bytes: Buffer): number {
+  try {
+    return writeSync(socket._handle?.fd as number, bytes);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') socket.destroy(error as Error);
+    return 0;
+  }
+}
+
+/** Node reads into a buffer of ours only for a socket that we construct, so an accepted one is made again. */
+function adopt(accepted: Socket, onread: OnReadOpts): Socket {
+  const { _handle: handle } = accepted as Handled;
+  (accepted as Handled)._handle = null;
+  accepted.destroy();
+  return new Socket({ handle, onread, allowHalfOpen: true } as object);
+}
+
+function reset(socket: Socket): void {
+  // libuv refuses to reset a socket that is shutting down, and would leave it open.
+  if (socket.destroyed || socket.writableEnded) socket.destroy();
+  else socket.resetAndDestroy();
+}
