@@ -34,7 +34,6 @@ const main = await build({
   // Without its comments it is ASCII, and a quarter smaller.
   minifyWhitespace: true,
   plugins: [loadLate],
-  define: { 'import.meta.dirname': '__dirname' },
   banner: { js: '(function (module, require, __dirname) { "use strict";' },
   footer: { js: '})' },
 });

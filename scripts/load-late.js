@@ -1,5 +1,5 @@
 // The one way in which anything is loaded late. The source has only plain imports. In the bundle each imported name
-// is a getter that evaluates its module on first use, so that a run pays only for what it does.
+// evaluates its module on first use, so that a run pays only for what it does.
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { transform } from 'esbuild';
@@ -16,7 +16,10 @@ export const loadLate = {
       path: path === 'gremlins-chaos' ? resolve('src/index.ts') : resolve(resolveDir, path),
     }));
     build.onLoad({ filter: /\.ts$/ }, async ({ path }) => {
-      const { code } = await transform(readFileSync(path, 'utf8'), { loader: 'ts' });
+      const { code } = await transform(readFileSync(path, 'utf8'), {
+        loader: 'ts',
+        define: { 'import.meta.dirname': '__dirname' },
+      });
       return { contents: await withLateImports(path, code), loader: 'js' };
     });
   },
@@ -26,17 +29,24 @@ async function withLateImports(path, code) {
   const { statements } = ts.createSourceFile(path, code, ts.ScriptTarget.Latest, false, ts.ScriptKind.JS);
   const late = statements.filter((statement) => bindingsOf(statement).length > 0);
   const imports = late.filter(ts.isImportDeclaration).flatMap(bindingsOf);
-  const exports = late.filter(ts.isExportDeclaration).flatMap(bindingsOf);
+  // As CommonJS, a module stays inside one function. esbuild would lift an ES module's functions out, for every start to make.
+  const exports = [
+    ...late.filter(ts.isExportDeclaration).flatMap(bindingsOf),
+    ...statements.flatMap(ownExportsOf),
+  ];
   const rest = statements
-    .filter((statement) => !late.includes(statement))
-    .map(({ pos, end }) => code.slice(pos, end));
+    .filter((statement) => !late.includes(statement) && !ts.isExportDeclaration(statement))
+    .map(({ pos, end, modifiers }) => code.slice(modifiers?.find(isExportWord)?.end ?? pos, end));
   // esbuild knows which uses of a name are the import's, and which a local variable's.
-  const define = Object.fromEntries(imports.map(({ name }) => [name, `$late.${name}`]));
+  const define = Object.fromEntries(imports.map(({ name }, index) => [name, `$$${index}`]));
+  const { code: marked } = await transform(rest.join('\n'), { define });
+  const getter = ({ name, load }) => `get ${JSON.stringify(name)}() { return ${load}; }`;
+  // A variable for each, as a getter would slow a proxy's hot path by a fifth.
   return [
-    imports.length > 0 ? `const $late = ${getters(imports, '$import')};` : '',
-    exports.length > 0 ? `module.exports = ${getters(exports, '$export')};` : '',
-    `var ${['$import', '$export'].flatMap((prefix, kind) => [imports, exports][kind].map((_, index) => prefix + index)).join() || '$none'};`,
-    (await transform(rest.join(''), { define })).code,
+    ...imports.map((_, index) => `var $$${index};`),
+    `function $late(index) { switch (index) { ${imports.map(({ load }, index) => `case ${index}: return $$${index} = ${load};`).join(' ')} } }`,
+    `module.exports = { ${exports.map(getter).join(', ')} };`,
+    marked.replace(/\$\$(\d+)\b/g, (variable, index) => `(${variable} ?? $late(${index}))`),
   ].join('\n');
 }
 
@@ -56,9 +66,20 @@ function bindingsOf({ moduleSpecifier, importClause, exportClause }) {
   return [...wholes, ...members];
 }
 
-function getters(bindings, prefix) {
-  const each = bindings.map(
-    ({ name, load }, index) => `get ${JSON.stringify(name)}() { return ${prefix}${index} ??= ${load}; }`,
-  );
-  return `{ ${each.join(', ')} }`;
+/** The same for the names that a statement declares and exports. */
+function ownExportsOf({ modifiers, name, declarationList, exportClause, moduleSpecifier }) {
+  if (exportClause && !moduleSpecifier)
+    return exportClause.elements.map(({ name, propertyName = name }) => ({
+      name: name.text,
+      load: propertyName.text,
+    }));
+  if (!modifiers?.some(isExportWord)) return [];
+  return (declarationList?.declarations ?? [{ name }]).map(({ name: { text } }) => ({
+    name: text,
+    load: text,
+  }));
+}
+
+function isExportWord({ kind }) {
+  return kind === ts.SyntaxKind.ExportKeyword;
 }

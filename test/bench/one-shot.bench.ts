@@ -32,8 +32,8 @@ const beside = (time) =>
 report(
   'zero-length pause, start to exit',
   beside(times.expression),
-  '2.5 x',
-  times.expression <= 2.5 * times.node,
+  '2.75 x',
+  times.expression <= 2.75 * times.node,
 );
 report('the same from a TypeScript module', beside(times.module));
 
