@@ -43,8 +43,6 @@ await build({
   ...common,
   entryPoints: ['src/load.ts'],
   outfile: 'dist/load.cjs',
-  format: 'cjs',
-  plugins: [loadLate],
   define: {
     BUNDLE_HASH: JSON.stringify(hash('sha256', version + readFileSync('dist/bundle.cjs')).slice(0, 12)),
   },
