@@ -10,11 +10,11 @@ import {
   describeFirewall,
   type Firewall,
   type FirewallRule,
-  familyOf,
   firewalling,
   planFirewall,
   requirePrivilege,
-} from '../src/host/network/firewall/iptables.ts';
+} from '../src/host/network/firewall/firewall.ts';
+import { familyOf } from '../src/host/network/flows.ts';
 import { isServed, listenersBeside, portsOf, type Socket, socketsOf } from '../src/host/network/sockets.ts';
 import { lifelines, spareRules } from '../src/host/network/ssh.ts';
 import { nodePid } from '../src/host/node.ts';
@@ -56,12 +56,10 @@ const effect: Effect<z.output<typeof parameters>, Firewall & { targets: Serving[
     const own = found.flatMap(({ listeners }) => listeners);
     const neighbours = everyone.filter((listener) => !own.includes(listener));
     const drops = new Map(
-      own
-        .flatMap((listener) => dropRules(listener, neighbours))
-        .map((rule) => [`${rule.family} ${rule.match}`, rule]),
+      own.flatMap((listener) => dropRules(listener, neighbours)).map((rule) => [JSON.stringify(rule), rule]),
     );
     const spared = lifelines(ctx.spared).filter(({ port }) => portsOf(own).includes(port));
-    const firewall = planFirewall(ctx.id, [...spareRules(spared), ...drops.values()], duration);
+    const firewall = await planFirewall(ctx.id, [...spareRules(spared), ...drops.values()], duration);
     return {
       state: { ...firewall, targets: found.map(({ target }) => target) },
       summary: `drop packets to ${hits.map(({ label, ports }) => `${label} on port ${ports.join(', ')}`).join('; ')}`,
@@ -90,21 +88,23 @@ export const dropPacketsToDaemons = defineFault({
 
 /** Another process may hold the same port on another address or family, and is left out. */
 function dropRules({ protocol, address, port }: Socket, neighbours: Socket[]): FirewallRule[] {
-  const match = `-p ${protocol} --dport ${port}`;
   const only = (to: string, verdict: FirewallRule['verdict']): FirewallRule => ({
-    hook: 'INPUT',
+    side: 'in',
     family: familyOf(to),
-    match: `-d ${to} ${match}`,
+    protocol,
+    local: { address: to, port },
     verdict,
   });
-  if (!isWildcard(address)) return [only(address, 'DROP')];
+  if (!isWildcard(address)) return [only(address, 'drop')];
   const taken = neighbours
     .filter((other) => other.protocol === protocol && other.port === port)
     .map((other) => other.address);
   // A socket on `::` takes IPv4 too, unless it is IPv6-only, which shows only when another holds the IPv4 side.
   const families = address === '::' && !taken.includes('0.0.0.0') ? ([4, 6] as const) : [familyOf(address)];
   return [
-    ...taken.filter((other) => !isWildcard(other)).map((other) => only(other, 'RETURN')),
-    ...families.map((family): FirewallRule => ({ hook: 'INPUT', family, match, verdict: 'DROP' })),
+    ...taken.filter((other) => !isWildcard(other)).map((other) => only(other, 'accept')),
+    ...families.map(
+      (family): FirewallRule => ({ side: 'in', family, protocol, local: { port }, verdict: 'drop' }),
+    ),
   ];
 }

@@ -18,11 +18,18 @@ import {
   describeFirewall,
   type Firewall,
   type FirewallRule,
-  familyOf,
   firewalling,
   planFirewall,
-} from '../src/host/network/firewall/iptables.ts';
-import { lifelines, localRules, operatorSession, spareRules, sshPorts } from '../src/host/network/ssh.ts';
+} from '../src/host/network/firewall/firewall.ts';
+import { familyOf } from '../src/host/network/flows.ts';
+import {
+  accepting,
+  lifelines,
+  localRules,
+  operatorSession,
+  spareRules,
+  sshPorts,
+} from '../src/host/network/ssh.ts';
 import { type Identity, isAlive, ticksSinceBoot } from '../src/host/proc.ts';
 import { isBeingKilled } from '../src/host/processes/exits.ts';
 import { findTargets } from '../src/host/processes/find.ts';
@@ -69,14 +76,16 @@ const effect: Effect<z.output<typeof parameters>, State, Notes> = {
     const rules: FirewallRule[] = [
       ...localRules(),
       ...spareRules([...paths, ...(host === null ? ctx.spared : lifelines(ctx.spared))]),
-      ...addresses.flatMap(pingRules),
-      { hook: 'INPUT', match: '', verdict: 'DROP' },
-      { hook: 'OUTPUT', match: '', verdict: 'DROP' },
+      ...addresses.flatMap((address) =>
+        accepting({ family: familyOf(address), remote: { address }, icmp: true }),
+      ),
+      { side: 'in', verdict: 'drop' },
+      { side: 'out', verdict: 'drop' },
     ];
-    const firewall = planFirewall(ctx.id, rules, duration);
+    const firewall = await planFirewall(ctx.id, rules, duration);
 
     const targets = restartDaemons.filter((entry) => !isBareStart(entry));
-    const daemons = await describeDaemons(await findTargets(targets, ctx), true, away(ctx));
+    const daemons = await describeDaemons(await findTargets(targets, ctx), true, away(ctx), ctx.folder);
     const starts: State['starts'] = [];
     for (const { start, user, startTimeout = 60 } of restartDaemons.filter(isBareStart)) {
       const launch = await launchAs(start as string[], user);
@@ -151,15 +160,6 @@ function defaultBastion(): string {
     'failNetwork has no bastion, and would lock you out. Name the host that you log in from, as its first ' +
       'argument or in GREMLINS_BASTION_HOST, or pass null to cut SSH too',
   );
-}
-
-function pingRules(address: string): FirewallRule[] {
-  const family = familyOf(address);
-  const protocol = family === 6 ? 'ipv6-icmp' : 'icmp';
-  return [
-    { hook: 'INPUT', family, match: `-s ${address} -p ${protocol}`, verdict: 'RETURN' },
-    { hook: 'OUTPUT', family, match: `-d ${address} -p ${protocol}`, verdict: 'RETURN' },
-  ];
 }
 
 /** A command that a dead owner began is waited for. Only one that is known to have failed is run again. */

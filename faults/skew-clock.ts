@@ -4,17 +4,11 @@ import { defineFault } from '../src/core/faults/define.ts';
 import type { EffectContext, Plan } from '../src/core/faults/effect.ts';
 import { options, parsed } from '../src/core/validate.ts';
 import { requireTool, runTool } from '../src/host/commands/tools.ts';
+import { holdDown, release, serviceOwning } from '../src/host/daemons/units.ts';
 import { current, type Identity, identityOf, listProcesses, sendSignal } from '../src/host/proc.ts';
+import { ProcessTable } from '../src/host/processes/find.ts';
 import { hasCapability, isContained, refuseInContainer } from '../src/host/self.ts';
-import {
-  hasSystemd,
-  holdUnitDown,
-  releaseUnit,
-  serviceLedBy,
-  showUnit,
-  startUnit,
-  unitsOf,
-} from '../src/host/systemd.ts';
+import { showUnit, startUnit, unitsOf } from '../src/host/systemd.ts';
 
 interface State {
   offset: number;
@@ -65,8 +59,9 @@ async function prepare({ offset, duration }: { offset: number; duration: number 
   if (then < 86_400 * 365 || then > LATEST)
     throw new Error('the clock can only be set between 1971 and 2200');
   const found = listProcesses().filter(({ comm, pid }) => TIMEKEEPERS.includes(comm) && !isContained(pid));
-  const services = hasSystemd() ? await Promise.all(found.map(({ pid }) => serviceLedBy(pid))) : [];
-  const units = [...new Set(services.filter((unit) => unit !== undefined))];
+  const table = new ProcessTable();
+  const services = await Promise.all(found.map((leader) => serviceOwning({ leader }, table)));
+  const units = [...new Set(services.flatMap((service) => service?.unit ?? []))];
   const daemons = found.filter(
     ({ pid, state }) => state !== 'T' && !unitsOf(pid).some((unit) => units.includes(unit)),
   );
@@ -94,7 +89,7 @@ function requireOwnClock(): string {
 async function apply({ offset, units, daemons }: State, ctx: Context): Promise<void> {
   ctx.note({ begun: true });
   for (const unit of units) {
-    await holdUnitDown(unit, ctx.id);
+    await holdDown({ unit }, ctx.id, true);
     await runTool(['systemctl', 'stop', '--', unit], { effect: ctx.id });
   }
   for (const daemon of daemons) sendSignal(daemon, 'SIGSTOP');
@@ -129,10 +124,10 @@ async function revert({ units, daemons }: State, ctx: Context): Promise<undefine
   if (Math.abs(errorOf(ctx)) > 1) throw new Error(`the clock is still off by ${errorOf(ctx).toFixed(3)} s`);
   for (const daemon of daemons) sendSignal(daemon, 'SIGCONT');
   for (const unit of units) {
-    await releaseUnit(unit, ctx.id);
-    await startUnit(unit);
+    await release({ unit }, ctx.id);
+    await startUnit({ unit });
     // Not until it is active: during a shutdown, or in gremlins' own ExecStopPost, its job may have to wait.
-    if ((await showUnit(unit)).state === 'failed') throw new Error(`${unit} did not start again`);
+    if ((await showUnit({ unit })).state === 'failed') throw new Error(`${unit} did not start again`);
   }
 }
 

@@ -1,13 +1,28 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { faults, metafaults, type Profile, type Target, triggers } from 'gremlins-chaos';
 
-/** Without its home folder, a daemon is restarted through its systemd unit, or relaunched as it was. */
-function daemon(name: string, home: string | undefined, script: string, role: string): Target {
-  return { name, choose: 'one', start: home ? [join(home, 'bin', script), 'start', role] : undefined };
+const { HBASE_HOME: hbase, HADOOP_HOME: hadoop } = process.env;
+
+/** Hadoop 3 has `hdfs --daemon`. Before that the script was in `sbin`, and in Hadoop 1 in `bin`. */
+function dataNodeStart(home: string): string[] {
+  if (existsSync(join(home, 'libexec/hadoop-functions.sh')))
+    return [join(home, 'bin/hdfs'), '--daemon', 'start', 'datanode'];
+  const folder = existsSync(join(home, 'sbin/hadoop-daemon.sh')) ? 'sbin' : 'bin';
+  return [join(home, folder, 'hadoop-daemon.sh'), 'start', 'datanode'];
 }
 
-const regionServer = daemon('HRegionServer', process.env.HBASE_HOME, 'hbase-daemon.sh', 'regionserver');
-const dataNode = daemon('DataNode', process.env.HADOOP_HOME, 'hadoop-daemon.sh', 'datanode');
+// A daemon that a systemd unit owns is restarted through that. Any other is relaunched as it was, if its home is unknown.
+const regionServer: Target = {
+  name: 'HRegionServer',
+  choose: 'one',
+  start: hbase ? [join(hbase, 'bin/hbase-daemon.sh'), 'start', 'regionserver'] : undefined,
+};
+const dataNode: Target = {
+  name: 'DataNode',
+  choose: 'one',
+  start: hadoop ? dataNodeStart(hadoop) : undefined,
+};
 
 export const rs_kill_long = faults.killDaemons([regionServer], 'SIGKILL', 100);
 export const dn_kill_long = faults.killDaemons([dataNode], 'SIGKILL', 100);

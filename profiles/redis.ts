@@ -5,6 +5,8 @@ import { faults, metafaults, type Profile, type Target, triggers } from 'gremlin
 const { REDIS_CONF: configuration } = process.env;
 const server: Target = {
   name: 'redis-server',
+  // A sentinel may be the same program.
+  args: /^(?!.*(\[sentinel\]|--sentinel))/,
   // One file describes one server, so with it several matches are refused.
   ...(configuration ? { start: ['redis-server', resolve(configuration)] } : { choose: 'one' }),
 };

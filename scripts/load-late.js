@@ -26,6 +26,7 @@ export const loadLate = {
 };
 
 async function withLateImports(path, code) {
+  if (/\$import\d/.test(code)) throw new Error(`${path}: the build keeps names such as $import0 for itself`);
   const { statements } = ts.createSourceFile(path, code, ts.ScriptTarget.Latest, false, ts.ScriptKind.JS);
   const late = statements.filter((statement) => bindingsOf(statement).length > 0);
   const imports = late.filter(ts.isImportDeclaration).flatMap(bindingsOf);
@@ -38,15 +39,15 @@ async function withLateImports(path, code) {
     .filter((statement) => !late.includes(statement) && !ts.isExportDeclaration(statement))
     .map(({ pos, end, modifiers }) => code.slice(modifiers?.find(isExportWord)?.end ?? pos, end));
   // esbuild knows which uses of a name are the import's, and which a local variable's.
-  const define = Object.fromEntries(imports.map(({ name }, index) => [name, `$$${index}`]));
+  const define = Object.fromEntries(imports.map(({ name }, index) => [name, `$import${index}`]));
   const { code: marked } = await transform(rest.join('\n'), { define });
   const getter = ({ name, load }) => `get ${JSON.stringify(name)}() { return ${load}; }`;
   // A variable for each, as a getter would slow a proxy's hot path by a fifth.
   return [
-    ...imports.map((_, index) => `var $$${index};`),
-    `function $late(index) { switch (index) { ${imports.map(({ load }, index) => `case ${index}: return $$${index} = ${load};`).join(' ')} } }`,
+    ...imports.map((_, index) => `var $import${index};`),
+    `function $late(index) { switch (index) { ${imports.map(({ load }, index) => `case ${index}: return $import${index} = ${load};`).join(' ')} } }`,
     `module.exports = { ${exports.map(getter).join(', ')} };`,
-    marked.replace(/\$\$(\d+)\b/g, (variable, index) => `(${variable} ?? $late(${index}))`),
+    marked.replace(/\$import(\d+)\b/g, (variable, index) => `(${variable} ?? $late(${index}))`),
   ].join('\n');
 }
 

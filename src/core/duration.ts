@@ -1,6 +1,8 @@
+import * as z from 'zod';
+import type { Random } from './random.ts';
 import { parsed } from './validate.ts';
 
-/** Seconds, or a string such as `'250ms'`, `'5m'` or `'1h30m'`. Inside gremlins every time is in seconds. */
+/** Seconds, or a string such as `'250ms'`, `'5m'` or `'1h30m'`. A fault or trigger also takes a range. Inside gremlins every time is in seconds. */
 export type Duration = number | string;
 
 const UNITS: Record<string, number> = { us: 1e-6, ms: 1e-3, s: 1, m: 60, h: 3600, d: 86_400 };
@@ -23,6 +25,36 @@ export const period = parsed<Duration, number>(
 export const delay = parsed<string, number>("a time with its unit, such as '50ms' or '2s'", (value) =>
   typeof value === 'string' && !BARE.test(value.trim()) ? toSeconds(value) : undefined,
 );
+
+/** A duration that is drawn anew each time, such as `'1s..10s'`. A plain one has two equal ends. */
+export type Range = readonly [low: number, high: number];
+
+/** The two ends of a range as they were written, or undefined for anything else. */
+export function splitRange(value: unknown): [string, string] | undefined {
+  const [, low, high] = (typeof value === 'string' && value.match(/^(.+?)\.\.(.+)$/)) || [];
+  return low && high ? [low.trim(), high.trim()] : undefined;
+}
+
+export function rangeOf(end: z.ZodType<number>): z.ZodType<Range, Duration> {
+  return z.custom<Duration>().transform((input, context) => {
+    const ends = (splitRange(input) ?? [input, input]).map((each) => end.safeParse(each));
+    const [low = 0, high = 0] = ends.map(({ data }) => data);
+    const problem =
+      ends.find(({ error }) => error)?.error?.issues[0]?.message ??
+      (low > high && 'expected a range with its shorter end first');
+    if (problem) context.issues.push({ code: 'custom', message: problem, input });
+    return [low, high];
+  });
+}
+
+/** A plain duration takes nothing from the stream. A drawn one is in whole microseconds. */
+export function drawFrom([low, high]: Range, ctx: { readonly random: Random }): number {
+  return low === high ? low : Math.round((low + (high - low) * ctx.random.float()) * 1e6) / 1e6;
+}
+
+export function formatRange([low, high]: Range): string {
+  return low === high ? formatDuration(low) : `${formatDuration(low)}..${formatDuration(high)}`;
+}
 
 export function formatDuration(seconds: number): string {
   if (seconds < 0.9995) return `${Math.round(seconds * 1000)}ms`;

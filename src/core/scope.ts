@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { Clock } from './clock.ts';
 import type { Context, ControlPath, Fault, Logger, RunOptions, Runtime } from './context.ts';
-import { type Duration, duration } from './duration.ts';
+import { type Duration, drawFrom, duration, rangeOf } from './duration.ts';
 import { EndedError, isAbort, messageOf, SkipError, UndoError } from './errors.ts';
 import type { EventBody, Level, Outcome, Stream } from './events.ts';
 import { blueprintOf, exportOf, nameOf } from './faults/fault.ts';
@@ -84,7 +84,7 @@ export class Scope implements Context {
   }
 
   readonly sleep = (time: Duration): Promise<void> =>
-    this.clock.sleep(validate('sleep', duration, time), this.signal);
+    this.clock.sleep(drawFrom(validate('sleep', rangeOf(duration), time), this), this.signal);
 
   record(event: EventBody): void {
     this.runtime.record(this.path, event);

@@ -1,7 +1,8 @@
 import { messageOf } from '../core/errors.ts';
 import type { Ability } from '../core/faults/define.ts';
 import { requireTool, runTool } from './commands/tools.ts';
-import { hostFamilies, iptablesProgram, requirePrivilege } from './network/firewall/iptables.ts';
+import { hasTables, hostFamilies, requirePrivilege } from './network/firewall/firewall.ts';
+import { iptablesProgram } from './network/firewall/iptables.ts';
 import { requireController } from './resources/limits.ts';
 import { hierarchyOf } from './resources/shared-cgroup.ts';
 import { hasCapability, inUserNamespace } from './self.ts';
@@ -42,15 +43,17 @@ export const cutting: Ability[] = [
     async look() {
       if (!hostFamilies().includes(family))
         throw new Error('it is turned off on this host, so there is nothing to cut');
-      const version = await runTool([iptablesProgram(family), '--version']);
       requirePrivilege();
+      if (await hasTables()) return runTool(['nft', '--version']);
+      const version = await runTool([iptablesProgram(family), '--version']);
       await runTool([`${iptablesProgram(family)}-save`, '--table', 'mangle']);
       return version;
     },
   })),
   {
     name: 'end a cut with every process dead',
-    look() {
+    async look() {
+      if (await hasTables()) return 'a set with a time-out';
       if (inUserNamespace())
         throw new Error('a user namespace has no kernel lease, so only the watchdog ends a cut');
       return tryRule('-t mangle -A INPUT -m recent --rcheck', 'xt_recent');
@@ -81,6 +84,7 @@ export async function tryOut(tools: string[], script: string, cure: string): Pro
 
 /** Gives the name of the kernel's module that the rule needs. */
 export async function tryRule(rule: string, module: string, ...tools: string[]): Promise<string> {
+  if (await hasTables()) return 'nftables';
   const program = iptablesProgram(4);
   await tryOut([program, ...tools], `${program} --wait ${rule}`, `Try: sudo modprobe ${module}`);
   return module;

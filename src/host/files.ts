@@ -13,6 +13,7 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { resolve } from 'node:path';
 import { attempt, codeOf } from '../core/errors.ts';
 
 /** Empty for a folder that is not there. */
@@ -83,3 +84,17 @@ export function readForeignFile(path: string, limit: number): { bytes: Buffer; s
 
 /** Opens a name and not its file, so that it needs no permission and never waits. Node has no constant for it. */
 export const O_PATH = 0o10000000;
+
+/** The words, any of which may be a path, in a command line and in the configuration files that it names. */
+export function pathsIn(command: readonly string[], directory: string): string[] {
+  const texts = command
+    .filter((part) => /\.(conf|cfg|ini|properties|ya?ml|toml)$/.test(part))
+    .map((file) =>
+      attempt(() =>
+        readForeignFile(resolve(directory, file), 2 ** 18)
+          ?.bytes.toString()
+          .replace(/^\s*#.*/gm, ''),
+      ),
+    );
+  return ([...command, ...texts].join(' ').match(/[\w./-]+/g) ?? []).slice(0, 5000);
+}

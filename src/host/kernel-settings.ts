@@ -59,7 +59,7 @@ export function writeSetting(file: string, value: string): void {
   else if (nodePid() > 0) askNodeNetwork(['tee', file], value);
 }
 
-function readSetting(file: string): string {
+export function readSetting(file: string): string {
   return isOfNode(file) ? askNodeNetwork(['cat', file]) : readFileSync(file, 'utf8');
 }
 

@@ -1,8 +1,25 @@
-import { existsSync, mkdirSync, readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { existsSync } from 'node:fs';
 import { currentNode } from '../core/node.ts';
-import { runTool } from './commands/tools.ts';
+import { wrappersFor } from './commands/privilege.ts';
+import { requireTool, runTool, type ToolOptions } from './commands/tools.ts';
 import { readProcFile } from './proc.ts';
+import { ownUser } from './self.ts';
+
+export interface Unit {
+  unit: string;
+  /** The user whose own systemd has it. Missing for the system's. */
+  user?: { uid: number; gid: number };
+}
+
+export interface UnitState {
+  /** Its own name, where it was asked for by an alias. */
+  id: string;
+  mainPid: number;
+  type: string;
+  state: string;
+  subState: string;
+  busy: boolean;
+}
 
 export function hasSystemd(): boolean {
   return !currentNode() && existsSync('/run/systemd/system');
@@ -19,56 +36,42 @@ export function unitsOf(pid: number): string[] {
   return [...parts].filter((part) => /\.(service|scope|slice)$/.test(part));
 }
 
-export async function showUnit(
-  unit: string,
-): Promise<{ mainPid: number; state: string; transient: boolean; busy: boolean }> {
-  const output = await runTool([
-    'systemctl',
+/** Runs a program as the unit's manager's user, who alone should write to that manager's folders. */
+export function runBeside(
+  { user }: Unit,
+  [program = '', ...values]: string[],
+  options?: ToolOptions,
+): Promise<string> {
+  if (!user) return runTool([program, ...values], options);
+  const own = [requireTool('env'), `XDG_RUNTIME_DIR=/run/user/${user.uid}`, requireTool(program), ...values];
+  return runTool([...(user.uid === ownUser() ? [] : wrappersFor({ ...user, groups: [] })), ...own], options);
+}
+
+export function systemctl(unit: Unit, values: string[], effect?: string): Promise<string> {
+  return runBeside(unit, ['systemctl', ...(unit.user ? ['--user'] : []), ...values], { effect });
+}
+
+export async function showUnit(unit: Unit): Promise<UnitState> {
+  const output = await systemctl(unit, [
     'show',
-    '--property=MainPID,ActiveState,Transient,Job',
+    '--property=Id,MainPID,Type,ActiveState,SubState,Job',
     '--',
-    unit,
+    unit.unit,
   ]);
   const value = (key: string): string => output.match(new RegExp(`^${key}=(.*)$`, 'm'))?.[1] ?? '';
   return {
+    id: value('Id'),
     mainPid: Number(value('MainPID')),
+    type: value('Type'),
     state: value('ActiveState'),
-    transient: value('Transient') === 'yes',
+    subState: value('SubState'),
     busy: value('Job') !== '',
   };
 }
 
-/** The service whose main process this is. A transient one is left out: it is gone once it stops. */
-export async function serviceLedBy(pid: number): Promise<string | undefined> {
-  const unit = hasSystemd() ? unitsOf(pid).find((name) => name.endsWith('.service')) : undefined;
-  if (!unit) return undefined;
-  const { mainPid, transient } = await showUnit(unit);
-  return mainPid === pid && !transient ? unit : undefined;
-}
-
-/** Keeps systemd from starting the unit again, by itself or for a socket or a dependant. */
-export async function holdUnitDown(unit: string, effect: string): Promise<void> {
-  const file = dropIn(unit, effect);
-  mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(file, '[Unit]\nConditionPathExists=!/\n\n[Service]\nRestart=no\nRestartForceExitStatus=\n');
-  await runTool(['systemctl', 'daemon-reload'], { effect });
-}
-
-export async function releaseUnit(unit: string, effect: string): Promise<void> {
-  const file = dropIn(unit, effect);
-  rmSync(file, { force: true });
-  if (existsSync(dirname(file)) && readdirSync(dirname(file)).length === 0) rmdirSync(dirname(file));
-  await runTool(['systemctl', 'daemon-reload'], { effect });
-}
-
 /** Does not wait: inside gremlins' own `ExecStopPost` that could deadlock. */
-export async function startUnit(unit: string): Promise<void> {
+export async function startUnit(unit: Unit): Promise<void> {
   // Clears the start-rate limit, which frequent kills would otherwise reach. It fails on an unloaded unit.
-  await runTool(['systemctl', 'reset-failed', '--', unit]).catch(() => {});
-  await runTool(['systemctl', 'start', '--no-block', '--', unit]);
-}
-
-/** Under /run, so that a reboot removes it, and named to sort after the unit's other drop-ins. */
-function dropIn(unit: string, effect: string): string {
-  return `/run/systemd/system/${unit}.d/zz-gremlins-${effect}.conf`;
+  await systemctl(unit, ['reset-failed', '--', unit.unit]).catch(() => {});
+  await systemctl(unit, ['start', '--no-block', '--', unit.unit]);
 }

@@ -25,6 +25,26 @@ export const peersSchema = oneOrMore(peerSchema, 'peer').describe('host names, a
 
 export const portSchema = wholeNumber('a port', 1, 65_535);
 
+/** A port, or a range of them such as `'8000-8080'`. */
+export type Ports = number | string;
+
+export const portsSchema = parsed<Ports, Ports>(
+  "a port from 1 to 65535, or a range such as '8000-8080'",
+  (value) => {
+    const ends = (typeof value === 'string' ? value.split('-') : [value]).map(
+      (end) => portSchema.safeParse(end).data,
+    );
+    const [low = 0, high = low] = ends;
+    if (ends.length > 2 || ends.includes(undefined) || low > high) return undefined;
+    return low === high ? low : `${low}-${high}`;
+  },
+);
+
+export function holdsPort(ports: Ports, port: Ports): boolean {
+  const [low, high = low] = `${ports}`.split('-').map(Number) as [number, number?];
+  return ports === port || (Number(port) >= low && Number(port) <= high);
+}
+
 export const addressSchema = parsed<string, Address>(
   'HOST:PORT, such as 127.0.0.1:6379 or [::1]:6379',
   toAddress,

@@ -14,9 +14,16 @@ type Named = (typeof QUOTAS)[number] | (string & {}) | readonly string[];
 /** Which nodes: a share of them, drawn from the seed; names; or a function that finds them, such as the leader. */
 export type NodeChoice = Named | ((ctx: Context) => Later<Named | null | undefined>);
 
+/** Finds the node that the choice `'leader'` stands for. With no answer, the fault is skipped. */
+export type Leader = (ctx: Context) => Later<string | null | undefined>;
+
 /** Throws unless the choice could be made among these nodes. */
 export function checkChoice(where: string, names: readonly string[], choice: unknown): void {
   if (typeof choice === 'function') return;
+  if (choice === 'leader' && !names.includes(choice))
+    throw new InputError(
+      `${where}: to choose the leader, give the cluster the option leader: async () => name`,
+    );
   if (choice === 'minority' && names.length < 3)
     throw new InputError(`${where}: ${names.length} nodes have no minority. It takes at least 3`);
   if (QUOTAS.some((quota) => quota === choice)) return;

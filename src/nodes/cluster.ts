@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Context, Fault } from '../core/context.ts';
-import { type Duration, duration as durationSchema } from '../core/duration.ts';
+import { type Duration, drawFrom, duration as durationSchema, rangeOf } from '../core/duration.ts';
 import { InputError } from '../core/errors.ts';
 import type { BuiltinFault } from '../core/faults/define.ts';
 import { blueprintOf, makeFault, nameOf } from '../core/faults/fault.ts';
@@ -8,7 +8,7 @@ import { remember } from '../core/faults/recall.ts';
 import { callUserCode } from '../core/faults/user-code.ts';
 import type { Scope } from '../core/scope.ts';
 import { refuseExtra, validate } from '../core/validate.ts';
-import { checkChoice, choose, type NodeChoice, requireKnown } from './choice.ts';
+import { checkChoice, choose, type Leader, type NodeChoice, requireKnown } from './choice.ts';
 import type { Partition } from './shapes.ts';
 import * as shapes from './shapes.ts';
 
@@ -48,11 +48,13 @@ export interface Cluster<Work = string> {
 }
 
 /** The choices and shapes are the same for every kind of node. The driver does what they come to. */
-export function clusterOf<Work>(names: string[], driver: Driver<Work>): Cluster<Work> {
+export function clusterOf<Work>(names: string[], driver: Driver<Work>, leader?: Leader): Cluster<Work> {
+  const settled = (choice: NodeChoice): NodeChoice => (choice === 'leader' && leader ? leader : choice);
   return {
     nodes: Object.freeze([...names]),
 
-    on(choice, fault, ...more: never[]) {
+    on(given, fault, ...more: never[]) {
+      const choice = settled(given);
       refuseExtra('cluster.on', more);
       checkChoice('cluster.on', names, choice);
       const name = driver.nameOf(fault);
@@ -64,16 +66,17 @@ export function clusterOf<Work>(names: string[], driver: Driver<Work>): Cluster<
       return conducted(name.replaceAll('/', '_'), driver, decide, { own: choice, what });
     },
 
-    isolate(choice, duration, ...more: never[]) {
+    isolate(given, duration, ...more: never[]) {
+      const choice = settled(given);
       const where = 'cluster.isolate';
       refuseExtra(where, more);
       checkChoice(where, names, choice);
-      const seconds = validate(where, durationSchema, duration);
+      const range = validate(where, rangeOf(durationSchema), duration);
       if (choice === 'all' || Array.isArray(choice) || names.length < 2)
         toPartition(where, names, shapes.isolate(names, Array.isArray(choice) ? choice : names));
       const decide = async (scope: Scope): Promise<Decision<Work>> => ({
         drops: await isolating(scope, names, choice),
-        duration: seconds,
+        duration: drawFrom(range, scope),
         asked: askedOf(choice),
       });
       return conducted('isolate', driver, decide, {
@@ -85,13 +88,13 @@ export function clusterOf<Work>(names: string[], driver: Driver<Work>): Cluster<
     partition(shape, duration, ...more: never[]) {
       const where = 'cluster.partition';
       refuseExtra(where, more);
-      const seconds = validate(where, durationSchema, duration);
+      const range = validate(where, rangeOf(durationSchema), duration);
       const own = typeof shape === 'function' && !Object.values<unknown>(shapes).includes(shape) && shape;
       if (!own) toPartition(where, names, typeof shape === 'function' ? shape(names) : shape);
       const decide = async (scope: Scope): Promise<Decision<Work>> => {
         const order = scope.random.shuffle(names);
         const drops = await shaping(scope, names, shape, order);
-        return { drops, duration: seconds, asked: own ? { order } : undefined };
+        return { drops, duration: drawFrom(range, scope), asked: own ? { order } : undefined };
       };
       return conducted('partition', driver, decide, {
         own,

@@ -59,7 +59,7 @@ function makeCaller(tls: TlsMaterial): Caller {
         signal: connection.signal,
       });
       const text = await response.body.text();
-      return { status: response.statusCode, body: attempt(() => JSON.parse(text)) };
+      return { status: response.statusCode, body: attempt(() => JSON.parse(text)) ?? text };
     };
     try {
       // undici does not heed a signal while it connects.

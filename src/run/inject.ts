@@ -4,7 +4,7 @@ import { type Preview, preview, previewProfile, problemsIn } from '../core/fault
 import { during } from '../core/faults/during.ts';
 import { blueprintOf, nameOf } from '../core/faults/fault.ts';
 import { all } from '../core/faults/metafaults.ts';
-import { runProfile } from '../core/faults/trigger.ts';
+import { isTrigger, runProfile } from '../core/faults/trigger.ts';
 import type { Scope } from '../core/scope.ts';
 import { isHalted } from '../healing/control.ts';
 import { foreground } from './commands/foreground.ts';
@@ -21,6 +21,8 @@ export interface InjectOptions extends SessionOptions {
   fault?: string[];
   profile?: string[];
   for?: string;
+  until?: string;
+  failFast?: boolean;
   dryRun?: boolean;
 }
 
@@ -48,7 +50,7 @@ export async function runExpressions(
       await traced(text, expressions, async () => profile.push(...(await resolveProfile(text, modules))));
     if (options.dryRun)
       return dryRun({ ...options, modules }, operator, (root) => previewProfile(root, profile));
-    const passive = !profile.some((trigger) => blueprintOf(trigger)?.parts?.length);
+    const passive = !profile.some(runsFaults);
     return runSummarized(
       { ...options, modules, expressions, limit, passive, daemon: true },
       operator,
@@ -74,6 +76,11 @@ export async function runExpressions(
     });
     while (waiting.length > 0 && !root.signal.aborted) await root.run(waiting.shift() as Fault);
   });
+}
+
+/** A window's parts are triggers. */
+function runsFaults(trigger: Fault<never>): boolean {
+  return (blueprintOf(trigger)?.parts ?? []).some(({ fault }) => !isTrigger(fault) || runsFaults(fault));
 }
 
 async function serve(root: Scope, run: Run, profile: Profile): Promise<void> {

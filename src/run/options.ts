@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { period } from '../core/duration.ts';
 import { chooseSeed } from '../core/random.ts';
-import { seedSchema, validate } from '../core/validate.ts';
+import { parsed, seedSchema, validate } from '../core/validate.ts';
+import { toTimeOfDay } from '../input/times.ts';
 import { checkOutput, checkReplaceable } from '../trace/save.ts';
 import { type ShellCommand, shellCommand } from './commands/shell.ts';
 
@@ -25,8 +26,15 @@ export function seedOf({ seed }: SessionOptions): number {
   return validate('--seed', seedSchema.optional(), seed) ?? chooseSeed();
 }
 
-export function limitOf(options: { for?: string }): number | undefined {
-  return validate('--for', period.optional(), options.for);
+/** Seconds from now, by `--for` or `--until`. */
+export function limitOf(options: { for?: string; until?: string }): number | undefined {
+  if (options.until === undefined) return validate('--for', period.optional(), options.for);
+  const time = validate('--until', parsed('a time of day, such as 06:00', toTimeOfDay), options.until);
+  const now = new Date();
+  const ends = [0, 1].map((days) =>
+    new Date(now.getFullYear(), now.getMonth(), now.getDate() + days, 0, 0, time).getTime(),
+  );
+  return ((ends.find((end) => end > now.getTime()) as number) - now.getTime()) / 1000;
 }
 
 /** Checks `--check`, `--reset`, `--junit` and `--trace` before anything is changed. Paths no longer depend on the folder. */

@@ -35,6 +35,8 @@ export interface Session extends Pick<Goal, 'daemon' | 'passive'> {
   expressions?: string[];
   /** Seconds after which it stops, successfully. */
   limit?: number;
+  /** Stops at the first fault that fails. */
+  failFast?: boolean;
   /** The command after `--`, which a replay needs again. */
   trailing?: string[];
   /** What to type to repeat a failure. Missing where its targets end with the run. */
@@ -97,6 +99,7 @@ export async function runSession<Value>(
     tally.add(event);
     junit?.add(event);
     operator.event(event);
+    if (session.failFast && tally.total.failed > 0) run.stop('failure');
     replayable ||= givesReplayWork(event);
   });
 

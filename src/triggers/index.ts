@@ -6,3 +6,4 @@ export { Probe } from './probe.ts';
 export { Proxy } from './proxy.ts';
 export { Threshold } from './threshold.ts';
 export { WebServerTrigger } from './web-server.ts';
+export { Window } from './window.ts';

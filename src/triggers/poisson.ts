@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import type { Fault, Trigger } from '../core/context.ts';
-import { type Duration, formatDuration, period } from '../core/duration.ts';
+import { type Duration, drawFrom, formatDuration, formatRange, period, rangeOf } from '../core/duration.ts';
 import { faultSchema } from '../core/faults/fault.ts';
 import { makeTrigger } from '../core/faults/trigger.ts';
 import { refuseExtra, SEVERAL_FAULTS, validate } from '../core/validate.ts';
@@ -12,15 +12,15 @@ import { occasionsFor, STALE_AFTER } from './occasions.ts';
  */
 export function Poisson(meanPeriod: Duration, fault: Fault, ...extra: never[]): Trigger {
   refuseExtra('triggers.Poisson', extra, SEVERAL_FAULTS);
-  const schema = z.object({ meanPeriod: period, fault: faultSchema });
+  const schema = z.object({ meanPeriod: rangeOf(period), fault: faultSchema });
   const mean = validate('triggers.Poisson', schema, { meanPeriod, fault }).meanPeriod;
   return makeTrigger({
     name: 'Poisson',
-    parts: [{ fault, note: `on average every ${formatDuration(mean)}` }],
+    parts: [{ fault, note: `on average every ${formatRange(mean)}` }],
     async body(ctx) {
       const occasions = occasionsFor(ctx, fault);
       for (;;) {
-        const gap = -mean * Math.log(1 - ctx.random.float());
+        const gap = -drawFrom(mean, ctx) * Math.log(1 - ctx.random.float());
         const due = ctx.clock.now() + gap;
         await ctx.clock.sleep(gap, ctx.signal);
         const late = ctx.clock.now() - due;

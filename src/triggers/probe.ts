@@ -1,6 +1,13 @@
 import * as z from 'zod';
 import type { Trigger } from '../core/context.ts';
-import { type Duration, duration, formatDuration, period as periodSchema } from '../core/duration.ts';
+import {
+  type Duration,
+  duration,
+  formatDuration,
+  formatRange,
+  period as periodSchema,
+  rangeOf,
+} from '../core/duration.ts';
 import { makeTrigger } from '../core/faults/trigger.ts';
 import { options, refuseExtra, validate } from '../core/validate.ts';
 import { DEFAULT_TIMEOUT, type HealthCheck, healthSchema, requireRunnable } from '../run/health/health.ts';
@@ -27,7 +34,7 @@ export function Probe(
 ): Trigger {
   refuseExtra('triggers.Probe', extra);
   const schema = z.object({
-    period: periodSchema,
+    period: rangeOf(periodSchema),
     check: healthSchema,
     options: options({
       failAfter: duration.optional(),
@@ -43,10 +50,14 @@ export function Probe(
       requireRunnable(given.check);
       const limit =
         failAfter < Infinity ? `, and fail the run after ${formatDuration(failAfter)} of failure` : '';
-      return [`try ${name} every ${formatDuration(given.period)}${limit}`];
+      return [`try ${name} every ${formatRange(given.period)}${limit}`];
     },
     async body({ scope }) {
-      await probe(scope, { health: given.check, name, limit: failAfter, timeout, period: given.period });
+      await probe(
+        scope,
+        { health: given.check, name, limit: failAfter, timeout, period: given.period[1] },
+        given.period,
+      );
     },
   });
 }

@@ -1,7 +1,13 @@
 import * as z from 'zod';
 import { aborted, poll } from '../core/clock.ts';
 import type { Context, Fault, Trigger } from '../core/context.ts';
-import { type Duration, duration as durationSchema, formatDuration } from '../core/duration.ts';
+import {
+  type Duration,
+  drawFrom,
+  duration as durationSchema,
+  formatRange,
+  rangeOf,
+} from '../core/duration.ts';
 import { InputError, SkipError } from '../core/errors.ts';
 import { faultSchema, makeFault, nameOf } from '../core/faults/fault.ts';
 import { remember } from '../core/faults/recall.ts';
@@ -92,15 +98,16 @@ function proxy(options: ProxyOptions<never>, ...extra: never[]): ProxyTrigger<ne
     ...more: never[]
   ): ((ctx?: Context) => unknown) => {
     refuseExtra('inject', more);
-    const schema = z.object({ rule: faultSchema, duration: durationSchema });
-    const seconds = validate('inject', schema, { rule: fault, duration }).duration;
+    const schema = z.object({ rule: faultSchema, duration: rangeOf(durationSchema) });
+    const range = validate('inject', schema, { rule: fault, duration }).duration;
     const injected = makeFault({
       name: nameOf(fault),
-      plan: () => [`apply ${nameOf(fault)} on ${listen} for ${formatDuration(seconds)}`],
+      plan: () => [`apply ${nameOf(fault)} on ${listen} for ${formatRange(range)}`],
       async body({ scope }: Context) {
         scope.runtime.admit();
         const started = await poll(() => running, STARTING, scope.signal);
         if (!started) throw new SkipError(`the proxy on ${listen} is not running. Put it in the profile too`);
+        const seconds = drawFrom(range, scope);
         started.apply(scope, { name: nameOf(fault), fault }, { recall }, seconds);
         scope.tookHold();
         await scope.sleep(seconds);

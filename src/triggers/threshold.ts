@@ -1,7 +1,15 @@
 import { totalmem } from 'node:os';
 import * as z from 'zod';
 import type { Context, Fault, Trigger } from '../core/context.ts';
-import { type Duration, duration, formatDuration, period } from '../core/duration.ts';
+import {
+  type Duration,
+  drawFrom,
+  duration,
+  formatDuration,
+  formatRange,
+  period,
+  rangeOf,
+} from '../core/duration.ts';
 import { InputError, messageOf } from '../core/errors.ts';
 import { faultSchema } from '../core/faults/fault.ts';
 import { makeTrigger } from '../core/faults/trigger.ts';
@@ -41,7 +49,7 @@ export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra
     target: targetSchema.optional(),
     cpu: percentUpTo(level?.target === undefined ? 100 : 100_000).optional(),
     memory: shareSchema.optional(),
-    for: duration.default(0),
+    for: rangeOf(duration).default([0, 0]),
     // The kernel counts CPU time in steps of 10ms, and systeminformation repeats an answer for 200ms.
     every: period.refine((seconds) => seconds >= 0.25, 'expected at least 250ms').default(1),
   });
@@ -61,14 +69,14 @@ export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra
 
   return makeTrigger({
     name: 'Threshold',
-    parts: [{ fault, note: `above ${inWords(limit)}${stay > 0 ? ` for ${formatDuration(stay)}` : ''}` }],
+    parts: [{ fault, note: `above ${inWords(limit)}${stay[1] > 0 ? ` for ${formatRange(stay)}` : ''}` }],
     async plan(scope) {
       await (await openGauge(scope))();
       return [`read ${subject} every ${formatDuration(every)}`];
     },
     async body(ctx) {
       const occasions = occasionsFor(ctx, fault as Fault);
-      const isDue = latch(limit, stay, every + STALE_AFTER);
+      const isDue = latch(limit, () => drawFrom(stay, ctx), every + STALE_AFTER);
       const read = tolerant(ctx, await openGauge(ctx), subject);
       for (;;) {
         await ctx.clock.sleep(every, ctx.signal);
@@ -83,12 +91,13 @@ export function Threshold(level: Level, fault: Fault<ThresholdContext>, ...extra
 /** Says when readings have been above the limit for `stay`, once each time. A longer gap starts the count again. */
 export function latch(
   limit: number,
-  stay: number,
+  stay: number | (() => number),
   longestGap: number,
 ): (reading: number, at: number) => boolean {
   let armed = true;
   let since: number | undefined;
   let previous = -Infinity;
+  let needed = 0;
   return (reading, at) => {
     if (reading <= limit || at - previous > longestGap) since = undefined;
     previous = at;
@@ -96,8 +105,8 @@ export function latch(
       armed = true;
       return false;
     }
-    since ??= at;
-    if (!armed || at - since < stay) return false;
+    if (since === undefined) [since, needed] = [at, typeof stay === 'number' ? stay : stay()];
+    if (!armed || at - since < needed) return false;
     armed = false;
     return true;
   };

@@ -79,11 +79,11 @@ await t.test('a pause ends when the unit is stopped, and when all of it is kille
 await t.test("a unit's main process is held down, then started through systemd", async (t) => {
   const before = await startService('held', 7002);
   const kill = (time) => `faults.killDaemons([{ port: 7002 }], 'SIGKILL'${time})`;
-  t.match(await inside(['gremlins', '-f', kill(', 1'), '--dry-run']), /main process of held.service/);
+  t.match(await inside(['gremlins', '-f', kill(', 1'), '--dry-run']), /belongs to held.service/);
   await startProfile('hold', kill(', 600'));
   await holding();
-  await until('systemd has seen it die', async () => (await property('held', 'ActiveState')) === 'failed');
-  await systemctl('start', 'held');
+  await until('systemd has seen it die', async () => (await property('held', 'SubState')) === 'condition');
+  await systemctl('start', '--no-block', 'held');
   t.same(servers(7002), [], 'neither Restart=always nor a start brings it back');
 
   await systemctl('stop', 'gremlins@hold');
@@ -93,11 +93,16 @@ await t.test("a unit's main process is held down, then started through systemd",
   t.equal(await property('held', 'Restart'), 'always', 'the unit is as it was');
   t.notOk(existsSync(`${root}/run/systemd/system/held.service.d`));
 
+  const restarts = Number(await property('held', 'NRestarts'));
   t.match(
     await inside(['gremlins', '-f', "faults.killDaemons([{ port: 7002, restart: 'supervisor' }], 9, 0)"]),
     /1 run/,
   );
-  t.equal(await property('held', 'NRestarts'), '1', 'left to its supervisor, systemd restarts it');
+  t.equal(
+    await property('held', 'NRestarts'),
+    `${restarts + 1}`,
+    'left to its supervisor, systemd restarts it',
+  );
 
   await inside(['gremlins', '-f', kill('')]);
   t.equal(await property('held', 'ActiveState'), 'failed', 'without restartAfter it stays dead');
@@ -105,7 +110,14 @@ await t.test("a unit's main process is held down, then started through systemd",
 });
 
 await t.test('stopping the unit does not take down a daemon that it restarted', async (t) => {
-  await inside(['systemd-run', '--unit=loose', ...serve(7003)]);
+  // As under sshd, the unit is not there for this daemon.
+  await inside([
+    'systemd-run',
+    '--unit=loose',
+    'sh',
+    '-c',
+    `setsid --fork ${serve(7003).join(' ')}; exec sleep 600`,
+  ]);
   const before = await listening(7003);
   await startProfile('relaunch', "faults.killDaemons([{ port: 7003 }], 'SIGKILL', 600)");
   await holding();

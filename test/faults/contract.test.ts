@@ -29,6 +29,7 @@ function context() {
     log: { info() {}, warn() {}, error() {} },
     random: randomStream(1, 'contract'),
     spared: [],
+    folder: process.env.GREMLINS_STATE_DIR,
     others: () => [],
     draw: (_name, choose) => choose(),
     announce() {},

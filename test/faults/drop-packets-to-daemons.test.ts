@@ -96,7 +96,9 @@ await t.test('a dry run names the pid, the port and the rules', async (t) => {
   const { pid, target, port } = await startServer(t);
   const { stdout } = await gremlins([...drop(target, 5), '--dry-run']);
   t.match(stdout, `(pid ${pid}) on port ${port} for 5s`);
-  t.match(stdout, new RegExp(`ip6tables -t mangle -A GREMLINS-\\w+-IN -p udp --dport ${port} -j DROP`));
+  t.match(stdout, new RegExp(`nft add rule inet gremlins_\\w+ .* udp dport ${port} counter name hit drop`));
+  const older = await gremlins([...drop(target, 5), '--dry-run'], { env: { GREMLINS_IPTABLES: 'iptables' } });
+  t.match(older.stdout, new RegExp(`ip6tables -t mangle -A GREMLINS-\\w+-IN -p udp --dport ${port} -j DROP`));
 });
 
 await t.test('a rule with no hits is reported, and a process with no port is no silent no-op', async (t) => {

@@ -107,7 +107,7 @@ await t.test('the session that started it survives, also under sudo', async (t) 
     input: Readable.from(
       (async function* () {
         await until('the cut is in place', async () =>
-          (await firewallRules(1)).some((rule) => /-A INPUT/.test(rule)),
+          (await firewallRules(1)).some((rule) => /-A INPUT|gremlins/.test(rule)),
         );
         yield 'typed during the cut\n';
       })(),

@@ -115,7 +115,7 @@ await t.test('a kill ends when something else starts its target', async (t) => {
   start(t, server.command);
   t.match(await running, {
     exitCode: 1,
-    stderr: /something else has started .* again[\s\S]*ran out before the work/,
+    stderr: /something else has started .* again after .*, where it was to be down for 10m/,
   });
   t.equal(server.pids().length, 1);
 });

@@ -88,10 +88,10 @@ await t.test(
       `export const cut = metafaults.sequence((ctx) => ctx.run(${cut}, { node: ${JSON.stringify(node)} }));`,
     );
     const { running } = await hold(t, ['-m', module, '-f', 'cut', '--trace', trace]);
-    t.match(`${await firewallRules(1)}`, /GREMLINS/);
+    t.match(`${await firewallRules(1)}`, /gremlins/);
     running.kill('SIGKILL');
     await until('it is healed', () => journalFiles().length === 0);
-    t.notMatch(`${await firewallRules(1)}`, /GREMLINS/);
+    t.notMatch(`${await firewallRules(1)}`, /gremlins/);
     t.match(
       (await gremlins(['replay', trace, '--dry-run'])).stderr,
       /cutPeers ran in the node n1, and is not repeated/,

@@ -158,6 +158,13 @@ await t.test('cgroup v2', async (t) => {
   await ends[2]();
   await healed();
   t.equal(await state(), before, 'the cgroups, their limits and their controllers are as they were');
+  await shell('systemctl set-property --runtime shared MemoryMax=500M');
+  t.match(
+    await shell(
+      `gremlins ${call('throttleCpu', { targets: { pid: shared }, percent: 30, duration: 0 })} || true`,
+    ),
+    /without lifting that cgroup's memory.max/,
+  );
   await shell('systemctl stop alone shared');
 
   // A raw socket has no port, so only its cgroup can tell it. systemd's escapes put a backslash in that path.

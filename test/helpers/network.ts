@@ -18,10 +18,14 @@ export async function reaches(host, address, port, seconds = 20) {
   return (await answers(host, [['tcp', address, port]], seconds))[0];
 }
 
-/** Every rule and user chain of both families. `backEnd` is `-legacy`, `-nft` or the default. */
+/** Every rule and user chain of both families, and gremlins' own tables. `backEnd` is `-legacy`, `-nft` or the default. */
 export async function firewallRules(host = 0, backEnd = '') {
   const saved = await Promise.all(
     ['iptables', 'ip6tables'].map((name) => run([`${name}${backEnd}-save`], { host })),
   );
-  return saved.flatMap((text) => text.split('\n').filter((line) => /^(-A|:\S+ -)/.test(line)));
+  const tables = (await run(['nft', 'list', 'tables'], { host })).match(/gremlins_\w+_cut/g) ?? [];
+  return [
+    ...saved.flatMap((text) => text.split('\n').filter((line) => /^(-A|:\S+ -)/.test(line))),
+    ...tables,
+  ];
 }

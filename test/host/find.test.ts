@@ -95,7 +95,7 @@ await t.test('a parent and its workers are one match', async (t) => {
 });
 
 await t.test('tree: true takes descendants that run other programs', async (t) => {
-  const pid = start(t, ['bash', '-c', 'sleep 603; :']);
+  const pid = start(t, ['perl', '-e', 'system "sleep 603"']);
   const child = await until('it has a child', () => pidsMatching(/^sleep 603/)[0]);
   t.same(await find({ pid }), [[pid]]);
   t.same(await find({ pid, tree: true }), [[pid, child]]);
@@ -164,9 +164,18 @@ await t.test("a pid file that root does not own matches only its owner's process
 });
 
 await t.test('a script that another script runs is no worker of it', async (t) => {
-  writeFileSync(join(programs, 'inner.sh'), '#!/bin/sh\nsleep 609\n', { mode: 0o755 });
-  writeFileSync(join(programs, 'outer.sh'), `#!/bin/sh\n${programs}/inner.sh\n`, { mode: 0o755 });
-  const pid = start(t, [join(programs, 'outer.sh')]);
+  writeFileSync(join(programs, 'inner.pl'), '#!/usr/bin/perl\nsystem "sleep 609"\n', { mode: 0o755 });
+  writeFileSync(join(programs, 'outer.pl'), `#!/usr/bin/perl\nsystem "${programs}/inner.pl"\n`, {
+    mode: 0o755,
+  });
+  const pid = start(t, [join(programs, 'outer.pl')]);
   await until('both run', () => pidsMatching(/^sleep 609/)[0]);
-  t.same(await find('outer.sh'), [[pid]]);
+  t.same(await find('outer.pl'), [[pid]]);
+});
+
+await t.test('a shell script goes with all that it starts, unless tree is false', async (t) => {
+  const pid = start(t, ['bash', '-c', 'sleep 610; :']);
+  const child = await until('it has a child', () => pidsMatching(/^sleep 610/)[0]);
+  t.same(await find({ pid }), [[pid, child]]);
+  t.same(await find({ pid, tree: false }), [[pid]]);
 });

@@ -1,10 +1,12 @@
+import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
 import { faults, metafaults } from '../../src/index.ts';
 import { clusterModule, makeCertificate, startDaemon, startEtcd } from '../helpers/cluster.ts';
 import { gremlins, hold } from '../helpers/gremlins.ts';
-import { addressOf, enterLab } from '../helpers/lab.ts';
-import { isRunning, isStopped, run, start } from '../helpers/processes.ts';
+import { addressOf, enterLab, scratch } from '../helpers/lab.ts';
+import { isRunning, isStopped, run, start, succeeds } from '../helpers/processes.ts';
 import { until } from '../helpers/wait.ts';
 
 enterLab(2);
@@ -157,4 +159,28 @@ await t.test('bad options', async (t) => {
   );
   t.throws(() => metafaults.atMost(1, () => {}, { etcd, key: 'k' }), /maxDuration: expected a duration/);
   t.throws(() => atMost(() => {}, { etcd: 'localhost:2379', key: 'k' }), /etcd\[0\]: expected a URL/);
+});
+
+await t.test('an etcd that cannot be asked is explained by its true cause', async (t) => {
+  const folder = scratch(0o700);
+  const client = 'http://127.0.0.1:3379';
+  writeFileSync(
+    `${folder}/etcd.yml`,
+    `data-dir: ${folder}/data\nlisten-client-urls: ${client}\nadvertise-client-urls: ${client}\n`,
+  );
+  start(t, ['etcd', '--config-file', `${folder}/etcd.yml`]);
+  await until('it serves', () => succeeds(['etcdctl', `--endpoints=${client}`, 'get', 'x']));
+  await t.rejects(atMost(() => {}, { etcd: client, key: 'off' })(), /needs enable-grpc-gateway: true/);
+
+  const refusal =
+    'CommonName of client sending a request against gateway will be ignored and not used as expected\n';
+  const guarded = createServer((_request, response) => response.writeHead(400).end(refusal)).listen(
+    3380,
+    '127.0.0.1',
+  );
+  t.teardown(() => void guarded.close().closeAllConnections());
+  await t.rejects(
+    atMost(() => {}, { etcd: 'http://127.0.0.1:3380', key: 'named' })(),
+    /refuses a certificate that has a common name/,
+  );
 });

@@ -106,8 +106,8 @@ await t.test('overlapping partitions end one by one', async (t) => {
 await t.test('an address that every node has is not taken for any of them', async (t) => {
   for (const host of HOSTS) await run('ip address add 172.17.0.1/32 dev eth0'.split(' '), { host });
   await metafaults.during(nodes.isolate('n1', '5m'), async () => {
-    const rules = (await firewallRules(2)).join('\n');
-    t.match(rules, '-s 10.77.0.1/32 -j DROP');
+    const rules = await run(['nft', 'list', 'ruleset'], { host: 2 });
+    t.match(rules, /saddr 10.77.0.1 .* drop/);
     t.notMatch(rules, '172.17');
   })();
 });

@@ -76,6 +76,38 @@ await t.test("a kill relaunches the JVM, or uses HBASE_HOME's script", async (t)
   t.equal(regionServers().length, 1);
 });
 
+await t.test("each release's own script starts a DataNode, and Accumulo", async (t) => {
+  const install = (files) => {
+    const folder = scratch();
+    for (const [path, text] of Object.entries(files)) {
+      mkdirSync(join(folder, path, '..'), { recursive: true });
+      writeFileSync(join(folder, path), `#!/bin/sh\n${text}`, { mode: 0o755 });
+    }
+    return folder;
+  };
+  const hadoop = async (...paths) => {
+    const env = { HADOOP_HOME: install(Object.fromEntries(paths.map((path) => [path, '']))) };
+    return (await gremlins([...hbase('dn_kill_short'), '--dry-run'], { env })).stdout;
+  };
+  t.match(await hadoop('bin/hadoop-daemon.sh'), '/bin/hadoop-daemon.sh start datanode');
+  t.match(await hadoop('sbin/hadoop-daemon.sh', 'bin/hdfs'), '/sbin/hadoop-daemon.sh start datanode');
+  t.match(
+    await hadoop('sbin/hadoop-daemon.sh', 'bin/hdfs', 'libexec/hadoop-functions.sh'),
+    '/bin/hdfs --daemon start datanode',
+  );
+  for (const [script, command] of [
+    ['  start-here)', 'start-here'],
+    ['  start)', 'start --local'],
+  ]) {
+    const env = {
+      ACCUMULO_HOME: install({ 'bin/accumulo-cluster': script }),
+      ACCUMULO_USER: 'nobody',
+      GREMLINS_BASTION_HOST: '10.77.0.1',
+    };
+    t.match((await gremlins(['-p', 'accumulo', '--dry-run'], { env })).stdout, `accumulo-cluster ${command}`);
+  }
+});
+
 await t.test('the profile has its weights, and starts without a warning', async (t) => {
   const values = ['-m', 'gremlins.profiles.hbase', '-p', 'hbase.profile'];
   const { stdout } = await gremlins([...values, '--dry-run']);

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { InputError } from '../../core/errors.ts';
 import { suggest } from '../../core/suggest.ts';
 import { type InjectOptions, runExpressions } from '../../run/inject.ts';
@@ -30,6 +30,13 @@ export function declareInject(program: Command, trailing: string[] | undefined):
     )
     .option('-p, --profile <expression>', 'run a profile until stopped', collect)
     .option('--for <duration>', 'stop after this long, such as 90s or 8h')
+    .addOption(
+      new Option(
+        '--until <time>',
+        "stop when this host's clock next shows that time, such as 06:00",
+      ).conflicts('for'),
+    )
+    .option('--fail-fast', 'stop a profile at the first fault that fails')
     .option('--dry-run', 'name the real pids, ports and rules, and change nothing');
   withSessionOptions(program)
     .allowExcessArguments()

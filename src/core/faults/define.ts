@@ -1,8 +1,9 @@
-import type * as z from 'zod';
+import * as z from 'zod';
 import type { Context } from '../context.ts';
-import { formatDuration } from '../duration.ts';
+import { drawFrom, duration, formatDuration, type Range, rangeOf, splitRange } from '../duration.ts';
 import { InputError } from '../errors.ts';
 import { onNode } from '../node.ts';
+import type { Scope } from '../scope.ts';
 import { bigintAsText, validate } from '../validate.ts';
 import { type Effect, inject, prepare } from './effect.ts';
 import { makeFault } from './fault.ts';
@@ -31,6 +32,9 @@ export interface Ability {
   look(): string | Promise<string>;
 }
 
+/** The parameters that may be a range. */
+const DURATIONS = ['duration', 'restartAfter', 'delay', 'jitter', 'timeout'];
+
 export type BuiltinFault = (ctx?: Context) => Promise<void>;
 
 export interface Factory<Arguments extends unknown[] = never> {
@@ -47,14 +51,15 @@ export function defineFault<Schema extends z.ZodObject, Arguments extends unknow
   const { name, effect, positional, secrets = [] } = definition;
 
   const fromParameters = (given: unknown = {}): BuiltinFault => {
-    const parameters = validate(`faults.${name}`, definition.parameters, given);
+    const parametersIn = withRanges(`faults.${name}`, definition.parameters, given);
     return makeFault({
       name,
       builtin: { name, parameters: toJson(given as object, secrets) },
-      body: (ctx: Context) => onNode(ctx.scope.node, () => inject(ctx.scope, effect, parameters)),
+      body: (ctx: Context) =>
+        onNode(ctx.scope.node, () => inject(ctx.scope, effect, parametersIn(ctx.scope))),
       plan: async (scope) => {
         const plan = await onNode(scope.node, () =>
-          prepare(scope, effect, parameters, scope.runtime.journal.newId()),
+          prepare(scope, effect, parametersIn(scope), scope.runtime.journal.newId()),
         );
         const time = plan.permanent ? ', and leave it so' : ` for ${formatDuration(plan.duration)}`;
         return [`${plan.summary}${time}`, ...(plan.details ?? [])];
@@ -77,6 +82,40 @@ export function usage({ name, parameters, positional }: Definition): string {
     .map(([key, schema]) => (schema.safeParse(undefined).success ? `${key}?` : key))
     .join(', ');
   return `faults.${name}(${positional ? names : `{ ${names} }`})`;
+}
+
+/** Checks the parameters with each range at both its ends. Returns what draws them for one invocation. */
+function withRanges<Schema extends z.ZodObject>(
+  where: string,
+  schema: Schema,
+  given: unknown,
+): (scope: Scope) => z.output<Schema> {
+  const keys = DURATIONS.filter((key) => splitRange(Object(given)[key]));
+  const parse = (pick: (key: string) => unknown): z.output<Schema> =>
+    validate(
+      where,
+      schema,
+      keys.length > 0
+        ? { ...Object(given), ...Object.fromEntries(keys.map((key) => [key, pick(key)])) }
+        : given,
+    );
+  const lowest = parse((key) => splitRange(Object(given)[key])?.[0]);
+  if (keys.length === 0) return () => lowest;
+  parse((key) => splitRange(Object(given)[key])?.[1]);
+  const ranges = validate(
+    where,
+    z.object(Object.fromEntries(keys.map((key) => [key, rangeOf(duration)]))),
+    given,
+  );
+  return (scope) =>
+    parse((key) => {
+      const seconds = scope.draw(key, (recorded) => {
+        // Drawn also in a replay, so that the draws after it stay as they were.
+        const drawn = drawFrom(ranges[key] as Range, scope);
+        return typeof recorded === 'number' ? recorded : drawn;
+      });
+      return `${seconds.toFixed(6)}s`;
+    });
 }
 
 function toJson(parameters: object, secrets: readonly string[]): unknown {

@@ -73,6 +73,8 @@ export interface PrepareContext<State = unknown, Notes = object> extends Shared<
   /** For a draw that also depends on the machine. In a replay, `choose` is given the recorded value. */
   draw: Scope['draw'];
   readonly spared: readonly ControlPath[];
+  /** The state folder. */
+  readonly folder: string;
 }
 
 export interface EffectContext<State = unknown, Notes = object> extends Shared<State, Notes> {
@@ -185,6 +187,7 @@ export function prepare<Parameters>(
   return effect.prepare(parameters, {
     ...shared(scope, effect, id),
     spared: scope.spared,
+    folder: scope.runtime.journal.folder,
     draw: (name, choose) => scope.draw(name, choose),
     get random() {
       return scope.random;

@@ -56,21 +56,23 @@ export async function endFired(runtime: Runtime): Promise<void> {
 }
 
 /** Runs every trigger until the scope aborts or all have returned. One that throws ends the others. */
-export function runProfile(root: Scope, profile: Profile): Promise<void> {
+export function runTriggers(scope: Scope, profile: Profile): Promise<void> {
   const others = sharedController();
-  const start = (scope: Scope, trigger: Trigger, index: number): Promise<unknown> => {
+  const start = (trigger: Trigger, index: number): Promise<unknown> => {
     const body = (inner: Scope): unknown =>
       blueprintOf(trigger) ? trigger(inner) : callUserCode(inner, trigger);
     if (!triggers.get(trigger)?.inPath) return scope.enter(String(index), body, { signal: others.signal });
     const running = scope.enter(String(index), body, { shielded: true });
     return Promise.race([running, aborted(scope.signal), aborted(others.signal)]);
   };
+  return together(profile.map(start), () => others.abort());
+}
+
+/** A run's triggers, and then its last health checks. */
+export function runProfile(root: Scope, profile: Profile): Promise<void> {
   return root.enter('profile', async (scope) => {
     try {
-      await together(
-        profile.map((trigger, index) => start(scope, trigger, index)),
-        () => others.abort(),
-      );
+      await runTriggers(scope, profile);
     } catch (error) {
       if (!isAbort(error) || !scope.signal.aborted) throw error;
     }

@@ -1,6 +1,7 @@
-import { existsSync, realpathSync } from 'node:fs';
-import { isAbsolute, join } from 'node:path';
-import { isWritable } from '../files.ts';
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join, normalize } from 'node:path';
+import { attempt } from '../../core/errors.ts';
+import { isWritable, pathsIn, readForeignFile } from '../files.ts';
 import { nodePath } from '../node.ts';
 import { commandLineOf, environmentOf, linkOf, type Process, statusOf } from '../proc.ts';
 import { isScript } from '../processes/names.ts';
@@ -14,11 +15,14 @@ import { findProgram, requireTool, runTool, SYSTEM_PATH, toolPath } from './tool
 /** A relative path that is surely a file which the program needs. */
 const SOURCE_FILE = /^[\w.][\w./-]*\.(py|[cm]?[jt]s|rb|pl|sh|jar|conf|cfg|ya?ml|toml|ini)$/;
 
-/** How to start a process again in its place: with `start`, or else as it was. Throws the reason if that cannot work. */
-export async function launchLike(found: Process, start?: string[]): Promise<Launch> {
+/**
+ * How to start a process again in its place: with `start`, or else as it was. Throws the reason if that cannot work.
+ * Output that went to a pipe or a terminal goes to `log`.
+ */
+export async function launchLike(found: Process, start: string[] | undefined, log: string): Promise<Launch> {
   const { pid } = found;
   const wrappers = wrappersLike(pid);
-  const environment = environmentOf(pid);
+  let environment = environmentOf(pid);
   const variable = (name: string): string | undefined =>
     environment.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1);
   const path = variable('PATH');
@@ -30,6 +34,7 @@ export async function launchLike(found: Process, start?: string[]): Promise<Laun
     ? absolute(start, directory)
     : commandAsItWas(found, path ?? '/bin:/usr/bin', directory);
   await checkRunnable(wrappers, program);
+  if (start) environment = withoutExports(environment, program);
   return {
     command,
     environment: start && path === undefined ? [...environment, `PATH=${SYSTEM_PATH}`] : environment,
@@ -37,7 +42,7 @@ export async function launchLike(found: Process, start?: string[]): Promise<Laun
     wrappers,
     cgroups: otherCgroups(pid),
     umask: statusOf(pid).Umask,
-    output: [outputFileOf(pid, 1), outputFileOf(pid, 2)],
+    output: [outputFileOf(pid, 1, log), outputFileOf(pid, 2, log)],
   };
 }
 
@@ -78,7 +83,47 @@ function directoryFor(command: string[], places: string[]): string {
     (part) => !isAbsolute(part) && /^[^-\s]*\w[./]\w|^\.\.?\//.test(part) && part.length < 256,
   );
   const found = (place: string): number => relative.filter((part) => existsSync(join(place, part))).length;
-  return places.toSorted((a, b) => found(b) - found(a))[0] ?? '/';
+  const best = places.toSorted((a, b) => found(b) - found(a))[0] ?? '/';
+  // One that entered a folder by a relative name, as Redis does for `dir ./data`, must start above it to do so again.
+  const entered = pathsIn(command.slice(1), best)
+    .filter(
+      (path, index, words) =>
+        !isAbsolute(path) && (path.startsWith('./') || /dir$/i.test(words[index - 1] ?? '')),
+    )
+    .map((path) => `/${normalize(path).replace(/\/$/, '')}`)
+    .find((tail) => best.endsWith(tail) && !existsSync(join(best, tail)));
+  return entered ? best.slice(0, -entered.length) || '/' : best;
+}
+
+/**
+ * A start script that appends to a variable would be handed its own work, and append again. Those variables are found
+ * in it and in the scripts that it may read: the ones beside it, and in `conf`, `etc` and `libexec` of its installation.
+ */
+function withoutExports(environment: string[], program: string): string[] {
+  const read = (file: string): string =>
+    attempt(() => readForeignFile(file, 2 ** 18)?.bytes.toString()) ?? '';
+  if (!read(program).startsWith('#!')) return environment;
+  const home = dirname(dirname(program));
+  const configured = environment.flatMap((entry) => entry.match(/^\w+_CONF_DIR=(.*)/)?.[1] ?? []);
+  const scripts = [
+    dirname(program),
+    ...['conf', 'etc/hadoop', 'libexec'].map((name) => join(home, name)),
+    ...configured,
+  ]
+    .flatMap((folder) => (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name)))
+    .filter((file) => file.endsWith('.sh') || basename(program).startsWith(`${basename(file)}-`));
+  const text = [program, ...scripts]
+    .map(read)
+    .join('\n')
+    .replace(/^\s*#.*/gm, '');
+  const appending = /\b(\w+)\+=|\b(\w+)=(?:["']?\$(?:\2|\{\2\})[ :]|[^\n]*?[ :]\$\{?\2\b(?!:?[-=?]))/g;
+  const grown = new Set([...text.matchAll(appending)].map(([, one, other]) => one ?? other));
+  return environment.flatMap((entry) => {
+    const [name = '', value = ''] = entry.split(/=(.*)/s);
+    if (!grown.has(name)) return entry;
+    // A search path holds more than the script put there, and means the same without its repeats.
+    return name.endsWith('PATH') ? `${name}=${[...new Set(value.split(':'))].join(':')}` : [];
+  });
 }
 
 /** The operator's program is looked up in the operator's path, not in one that the target chose. */

@@ -1,4 +1,5 @@
-import { type BigIntStats, closeSync, constants, fstatSync, openSync, statSync } from 'node:fs';
+import { type BigIntStats, closeSync, constants, fstatSync, mkdirSync, openSync, statSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { O_PATH } from '../files.ts';
 import { linkOf, readProcFile, unlessGone } from '../proc.ts';
 
@@ -7,18 +8,22 @@ export interface OutputFile {
   path: string;
   /** Tells that very file from one that has since been put in its place. */
   fingerprint?: string;
+  /** It is in the state folder, and is made when it is needed. */
+  isOurs?: boolean;
 }
 
 export const NO_OUTPUT: OutputFile = { path: '/dev/null' };
-/** A pipe, socket or terminal cannot be opened again, and a file that it could only read must not be. */
-export function outputFileOf(pid: number, descriptor: number): OutputFile {
+
+/** A pipe, socket or terminal cannot be opened again, so `log` takes its place. A file that it could only read must not be. */
+export function outputFileOf(pid: number, descriptor: number, log: string): OutputFile {
   const stats = unlessGone(() => statSync(`/proc/${pid}/fd/${descriptor}`, { bigint: true }));
   const details = readProcFile(pid, `fdinfo/${descriptor}`);
   const field = (name: string): string | undefined =>
     details.match(new RegExp(`^${name}:\\s*(\\d+)`, 'm'))?.[1];
   const writable = Number.parseInt(field('flags') ?? '0', 8) & (constants.O_WRONLY | constants.O_RDWR);
   const path = linkOf(pid, `fd/${descriptor}`);
-  if (!path || !writable || !stats?.isFile() || stats.nlink === 0n) return NO_OUTPUT;
+  if (!path || !writable || !stats || path === NO_OUTPUT.path) return NO_OUTPUT;
+  if (!stats.isFile() || stats.nlink === 0n) return { path: log, isOurs: true };
   // The process may swap its descriptor between two looks, so the one that showed the flags must name this file.
   const [major, minor] = [(stats.dev >> 8n) & 0xfffn, (stats.dev & 0xffn) | ((stats.dev >> 12n) & 0xfff00n)];
   const mount = new RegExp(`^${field('mnt_id')} \\d+ ${major}:${minor} `, 'm');
@@ -30,9 +35,13 @@ export function outputFileOf(pid: number, descriptor: number): OutputFile {
  * Root often opens the log of a daemon that could not open it itself. This gives that same file back, which
  * grants nothing new, and /dev/null if the name now leads anywhere else.
  */
-export function reopen({ path, fingerprint }: OutputFile): number {
+export function reopen({ path, fingerprint, isOurs }: OutputFile): number {
   let handle: number | undefined;
   try {
+    if (isOurs) {
+      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+      return openSync(path, 'a', 0o600);
+    }
     handle = openSync(path, O_PATH);
     const same = fingerprintOf(fstatSync(handle, { bigint: true })) === fingerprint;
     if (same) return openSync(`/proc/self/fd/${handle}`, constants.O_WRONLY | constants.O_APPEND);

@@ -1,6 +1,8 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { accessSync, constants, statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { execa } from 'execa';
+import { text } from 'node:stream/consumers';
 import { poll } from '../../core/clock.ts';
 import { attempt } from '../../core/errors.ts';
 import { inNodeNetwork } from '../node.ts';
@@ -45,18 +47,25 @@ export interface ToolOptions {
 export async function runTool(command: readonly string[], options: ToolOptions = {}): Promise<string> {
   const [program, ...values] = command as [string, ...string[]];
   const [file = '', ...rest] = inNodeNetwork([requireTool(program), ...values]);
-  const result = await execa(file, rest, {
-    ...(options.input ? { input: options.input } : { stdin: 'ignore' }),
+  const settings = {
     env: { PATH: toolPath(), LC_ALL: 'C', [HELPER]: options.effect ?? 'tool' },
-    extendEnv: false,
     // In its own session, so that Ctrl-C does not reach it in the middle of an undo.
     detached: true,
     timeout: (options.timeout ?? 30) * 1000,
     killSignal: 'SIGKILL',
-    reject: false,
-  });
-  if (result.failed) throw new Error(`${program} failed: ${result.stderr.trim() || result.shortMessage}`);
-  return result.stdout;
+  } as const;
+  // Not execa, which takes as long to load as all else that a short network fault does.
+  const child = spawn(file, rest, settings);
+  child.stdin.on('error', () => {}).end(options.input);
+  const [[status, signal], output, errors] = await Promise.all([
+    once(child, 'close'),
+    text(child.stdout),
+    text(child.stderr),
+  ]);
+  if (status === 0) return output.replace(/\n$/, '');
+  throw new Error(
+    `${program} failed: ${errors.trim() || (signal ? `it was ended by ${signal}` : `it exited with status ${status}`)}`,
+  );
 }
 
 /** The path of one of the host's programs, or an error with the command that installs it. */

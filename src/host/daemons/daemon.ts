@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import { type Launch, showCommand } from '../commands/launch.ts';
 import { launchLike } from '../commands/launch-plan.ts';
@@ -7,12 +8,13 @@ import { nodePath } from '../node.ts';
 import { commandLineOf, environmentOf, type Identity, identityOf, isAlive, linkOf, userOf } from '../proc.ts';
 import { type Match, ProcessTable } from '../processes/find.ts';
 import { namesOf } from '../processes/names.ts';
+import { pidFilesOf } from '../processes/pid-file.ts';
 import { isContained, ownUser } from '../self.ts';
-import { serviceLedBy } from '../systemd.ts';
+import { type Service, serviceOwning } from './units.ts';
 
 export type RestartMethod =
   | { by: 'start' | 'relaunch'; launch: Launch }
-  | { by: 'unit'; unit: string }
+  | ({ by: 'unit' } & Service)
   | { by: 'supervisor' }
   | { by: 'nobody' };
 
@@ -33,6 +35,8 @@ export interface Daemon {
   marks: { name?: string; args?: { regex: string; flags: string } | string; pidFile?: string };
   /** Tells twins apart that were given their ports in their environment. */
   environment: string;
+  /** Those that name it, which a relaunch would leave stale. */
+  pidFiles?: string[];
   way: RestartMethod;
   /** Seconds that it gets to exit, and to come back. */
   grace: number;
@@ -43,7 +47,8 @@ export interface Daemon {
 export async function describeDaemons(
   matches: Match[],
   comeBack: boolean,
-  away: Daemon[] = [],
+  away: Daemon[],
+  stateFolder: string,
 ): Promise<Daemon[]> {
   const table = new ProcessTable();
   const daemons: Daemon[] = [];
@@ -51,6 +56,7 @@ export async function describeDaemons(
     const { leader, members, label, selector } = match;
     const { name, args, pidFile } = selector;
     const ports = portsOf(socketsOf(members.map(({ pid }) => pid)));
+    const way = await restartMethodFor(match, ports, comeBack, table, stateFolder);
     const daemon: Daemon = {
       label,
       leader: identityOf(leader),
@@ -67,7 +73,8 @@ export async function describeDaemons(
         pidFile: pidFile && nodePath(pidFile),
       },
       environment: environmentOf(leader.pid).join('\0'),
-      way: await restartMethodFor(match, ports, comeBack),
+      way,
+      pidFiles: way.by === 'relaunch' ? pidFilesOf(leader, pidFile && nodePath(pidFile)) : undefined,
       grace: selector.grace ?? 10,
       startTimeout: selector.startTimeout ?? 60,
     };
@@ -81,11 +88,11 @@ export async function describeDaemons(
 export function describeRestart({ label, way }: Daemon): string {
   switch (way.by) {
     case 'start':
-      return `start ${label} again with: ${showCommand(way.launch.command)}`;
+      return `start ${label} again with: ${showCommand(way.launch.command)}${outputOf(way.launch)}`;
     case 'relaunch':
-      return `relaunch ${label} as it was, in ${way.launch.directory}: ${showCommand(way.launch.command)}`;
+      return `relaunch ${label} as it was, in ${way.launch.directory}: ${showCommand(way.launch.command)}${outputOf(way.launch)}`;
     case 'unit':
-      return `${label} is the main process of ${way.unit}, which systemd is kept from restarting meanwhile`;
+      return `${label} belongs to ${way.unit}, through which it goes down and up`;
     case 'supervisor':
       return `wait for the supervisor of ${label} to start it again`;
     case 'nobody':
@@ -114,19 +121,29 @@ export function hasGone(daemon: Daemon): boolean {
   return !daemon.members.some(isAlive);
 }
 
+/** Says where output goes that has lost its pipe or terminal. */
+export function outputOf({ output }: Launch): string {
+  const kept = output?.find(({ isOurs }) => isOurs);
+  return kept ? `. Its output goes to ${kept.path}` : '';
+}
+
 function likenessOf(pid: number): string {
   return JSON.stringify([userOf(pid), linkOf(pid, 'cwd'), commandLineOf(pid).filter(Boolean)]);
 }
 
 async function restartMethodFor(
-  { leader, label, selector }: Match,
+  match: Match,
   ports: number[],
   comeBack: boolean,
+  table: ProcessTable,
+  stateFolder: string,
 ): Promise<RestartMethod> {
+  const { leader, label, selector } = match;
   if (selector.restart) return { by: comeBack ? 'supervisor' : 'nobody' };
-  const unit = comeBack && selector.start ? undefined : await serviceLedBy(leader.pid);
-  if (unit && ownUser() !== 0) throw new Error(`${label} belongs to ${unit}, which only root can hold down`);
-  if (unit) return { by: 'unit', unit };
+  const service = await serviceOwning(match, table);
+  if (service && ![0, service.user?.uid].includes(ownUser()))
+    throw new Error(`${label} belongs to ${service.unit}, which only root can hold down`);
+  if (service) return { by: 'unit', ...service };
   if (!comeBack) return { by: 'nobody' };
   try {
     const port = portBeyondReach(leader.pid, ports);
@@ -134,7 +151,11 @@ async function restartMethodFor(
       throw new Error(
         `its user may not listen on port ${port}, and a restart gets no more privilege than that user's`,
       );
-    return { by: selector.start ? 'start' : 'relaunch', launch: await launchLike(leader, selector.start) };
+    const log = join(stateFolder, 'output', `${leader.comm.replace(/[^\w-]/g, '_')}-${leader.pid}.log`);
+    return {
+      by: selector.start ? 'start' : 'relaunch',
+      launch: await launchLike(leader, selector.start, log),
+    };
   } catch (error) {
     const cure = /command line|UTF-8|is gone/.test(messageOf(error))
       ? 'Give the target a start command, as in { name, start: [program, ...arguments] }'

@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import { poll } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
-import { SkipError } from '../../core/errors.ts';
+import { messageOf, SkipError } from '../../core/errors.ts';
 import type { Effect, EffectContext } from '../../core/faults/effect.ts';
 import { parsed } from '../../core/validate.ts';
 import { socketsOf } from '../network/sockets.ts';
@@ -11,10 +11,10 @@ import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
 import { namesOf } from '../processes/names.ts';
 import { settleStops } from '../processes/stops.ts';
 import type { Selector } from '../processes/target.ts';
-import { holdUnitDown, releaseUnit, showUnit } from '../systemd.ts';
 import { type Daemon, describeDaemons, describeRestart, hasGone } from './daemon.ts';
 import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
 import { awaitEarlyReturn, successors } from './successors.ts';
+import { awaitStop, bringToGate, holdDown, isHeld, release, type Service } from './units.ts';
 
 export interface KillOrder {
   targets: Selector[];
@@ -64,7 +64,7 @@ export function killEffect<Parameters>(
       for (const member of matches.flatMap(({ members }) => members)) sendSignal(member, 0);
       refuseRestarting(matches, ctx);
       const permanent = order.restartAfter === undefined;
-      const daemons = await describeDaemons(matches, !permanent, away(ctx));
+      const daemons = await describeDaemons(matches, !permanent, away(ctx), ctx.folder);
       return {
         state: { ...order, daemons },
         summary: order.insist
@@ -78,8 +78,8 @@ export function killEffect<Parameters>(
       };
     },
 
-    async apply({ daemons, signal }, ctx) {
-      for (const unit of unitsIn(daemons)) await holdUnitDown(unit, ctx.id);
+    async apply({ daemons, signal, restartAfter }, ctx) {
+      for (const service of servicesIn(daemons)) await holdDown(service, ctx.id, restartAfter === undefined);
       const missing = daemons.find(({ leader }) => !isAlive(leader));
       if (missing) throw new SkipError(`${missing.label} exited before it was signalled`);
       ctx.note({ signalledAt: ticksSinceBoot() });
@@ -89,14 +89,15 @@ export function killEffect<Parameters>(
     async verify(state, ctx) {
       await awaitExits(state, ctx, ctx.signal);
       const survivor = state.daemons.find((daemon) => !hasGone(daemon));
-      if (!survivor) return;
+      if (!survivor) return settleServices(state, state.daemons, ctx.id);
       throw new Error(
         `${survivor.label} survived ${nameOf(state.signal)} for ${formatDuration(survivor.grace)}. ` +
           "Use SIGKILL, or raise the target's grace if it only exits slowly",
       );
     },
 
-    watch: ({ daemons }, ctx) => awaitEarlyReturn(daemons, ctx.notes.signalledAt as number, ctx),
+    watch: ({ daemons, restartAfter = 0 }, ctx) =>
+      awaitEarlyReturn(daemons, ctx.notes.signalledAt as number, restartAfter, ctx),
 
     async revert(state, ctx) {
       const { signalledAt } = ctx.notes;
@@ -108,13 +109,8 @@ export function killEffect<Parameters>(
       if (signalledAt !== undefined)
         settleStops(state.daemons.flatMap(({ members }) => members).filter(isAlive), 'SIGCONT', ctx);
       const dead = signalledAt === undefined ? [] : state.daemons.filter(({ leader }) => !isAlive(leader));
-      for (const unit of unitsIn(state.daemons)) {
-        // Until systemd has seen the exit, releasing the unit would let it restart.
-        if (unitsIn(dead).includes(unit) && state.restartAfter === undefined) {
-          await poll(async () => ['failed', 'inactive'].includes((await showUnit(unit)).state), 120);
-        }
-        await releaseUnit(unit, ctx.id);
-      }
+      await settleServices(state, dead, ctx.id).catch((error: unknown) => ctx.log.warn(messageOf(error)));
+      for (const service of servicesIn(state.daemons)) await release(service, ctx.id);
       if (signalledAt === undefined || dead.length === 0 || state.restartAfter === undefined)
         return undefined;
       // Workers that outlived their parent would hold its ports.
@@ -200,8 +196,14 @@ export function away(ctx: Pick<EffectContext, 'others'>): Daemon[] {
   );
 }
 
-function unitsIn(daemons: Daemon[]): string[] {
-  return daemons.flatMap(({ way }) => (way.by === 'unit' ? [way.unit] : []));
+function servicesIn(daemons: Daemon[]): Service[] {
+  return daemons.flatMap(({ way }) => (way.by === 'unit' ? [way] : []));
+}
+
+/** Waits until systemd has dealt with the deaths. */
+async function settleServices({ restartAfter }: State, dead: Daemon[], effect: string): Promise<void> {
+  for (const service of servicesIn(dead).filter((each) => isHeld(each, effect)))
+    await (restartAfter === undefined ? awaitStop(service) : bringToGate(service, effect));
 }
 
 function nameOf(signal: number): string {

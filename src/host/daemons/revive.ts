@@ -1,14 +1,17 @@
 import { poll, systemClock } from '../../core/clock.ts';
+import type { Logger } from '../../core/context.ts';
 import { formatDuration } from '../../core/duration.ts';
-import { messageOf } from '../../core/errors.ts';
+import { attempt, messageOf } from '../../core/errors.ts';
 import { type Launch, launch, showCommand } from '../commands/launch.ts';
 import { sessionOf } from '../commands/session.ts';
 import { isEphemeral, portsOf, socketsOf } from '../network/sockets.ts';
-import { type Identity, isAlive, TICKS_PER_SECOND, ticksSinceBoot } from '../proc.ts';
+import { type Identity, isAlive, listProcesses, TICKS_PER_SECOND, ticksSinceBoot } from '../proc.ts';
 import { type Match, ProcessTable } from '../processes/find.ts';
-import { showUnit, startUnit } from '../systemd.ts';
-import { type Daemon, relativesOf, twinsAmong } from './daemon.ts';
+import { updatePidFile } from '../processes/pid-file.ts';
+import { showUnit, startUnit, unitsOf } from '../systemd.ts';
+import { type Daemon, outputOf, relativesOf, twinsAmong } from './daemon.ts';
 import { holdsPortOf, successors } from './successors.ts';
+import type { Service } from './units.ts';
 
 export interface RevivalNotes {
   /** The process that was started in place of each daemon, by the daemon's old pid. */
@@ -19,12 +22,17 @@ type Launcher = Identity & { failed?: boolean };
 
 export interface Revival {
   id: string;
+  log: Logger;
   notes: Partial<RevivalNotes>;
   note(notes: Partial<RevivalNotes>): void;
 }
 
 /** A daemon with no port to show that it is up must last this long, so that a crash at start is seen. */
 const SETTLE_TICKS = 15;
+/** Seconds after a daemon has opened one of its ports in which it may open the next. */
+const LAST_PORT_WAIT = 3;
+
+const partlyBack = new WeakMap<Daemon, { has: number; at: number }>();
 
 /**
  * Starts dead daemons, unless something else has, and waits until each is back. `since` is a time at
@@ -40,7 +48,7 @@ export async function revive(
   const table = new ProcessTable();
   const returns = daemons.map(async (daemon, index) => {
     const { way, leader } = daemon;
-    if (way.by === 'unit') return reviveUnit(daemon, way.unit);
+    if (way.by === 'unit') return reviveUnit(daemon, way);
 
     const relatives = relativesOf(daemon, table);
     const earlier = ctx.notes.launched?.[leader.pid];
@@ -63,7 +71,7 @@ export async function revive(
       // What an earlier start seems to have left may be a bystander that runs the same program, and soon exits.
       const isOver = (): boolean => earlier !== undefined && !starting;
       const back = underWay ? await awaitReturn(daemon, since, earlier, isOver) : undefined;
-      return back ?? (await startAgain(daemon, way.launch, ctx.id, note));
+      return back ?? (await startAgain(daemon, way.launch, ctx, note));
     } catch (error) {
       const launcher = ctx.notes.launched?.[leader.pid];
       if (launcher) note({ ...launcher, failed: true });
@@ -85,15 +93,18 @@ export function secondsBetween(from: number, to: number): number {
 async function startAgain(
   daemon: Daemon,
   plan: Launch,
-  effect: string,
+  { id, log }: Revival,
   note: (launcher: Identity) => void,
 ): Promise<number> {
-  const { identity, exit } = await launch(plan, effect, note);
+  const { identity, exit } = await launch(plan, id, note);
+  if (outputOf(plan)) log.info(`started ${daemon.label} again${outputOf(plan)}`);
   let failure: string | undefined;
   void exit.then((how) => {
     failure = how;
   });
   const back = await awaitReturn(daemon, identity.start, identity, () => Boolean(failure));
+  for (const file of back !== undefined && isAlive(identity) ? (daemon.pidFiles ?? []) : [])
+    attempt(() => updatePidFile(file, daemon.leader.pid, identity.pid, daemon.uid));
   if (back !== undefined) return back;
   throw new Error(
     `${daemon.label} did not come back: ${showCommand(plan.command)} ${failure}. Mend that or start it yourself, then run heal`,
@@ -124,14 +135,16 @@ async function awaitReturn(
   return daemon.ports.length > 0 ? ticksSinceBoot() : back.leader.start;
 }
 
-async function reviveUnit(daemon: Daemon, unit: string): Promise<number> {
-  await startUnit(unit);
+async function reviveUnit(daemon: Daemon, service: Service): Promise<number> {
+  const { unit } = service;
+  if (['failed', 'inactive'].includes((await showUnit(service)).state)) await startUnit(service);
   const back = await poll(async () => {
-    const { mainPid, state, busy } = await showUnit(unit);
+    const { state, subState, busy } = await showUnit(service);
     if (state === 'failed' && !busy) throw new Error(`${unit} failed to start. See: journalctl -u ${unit}`);
-    if (state !== 'active' || mainPid === 0) return false;
-    const family = new ProcessTable().descendantsOf(mainPid).map(({ pid }) => pid);
-    return listensAgain(daemon, [mainPid, ...family]);
+    // One that reports its own readiness may listen long before it does, as etcd does with no quorum.
+    if (state !== 'active' && (subState !== 'start' || daemon.ports.length === 0)) return false;
+    const pids = listProcesses().flatMap(({ pid }) => (unitsOf(pid).includes(unit) ? pid : []));
+    return pids.length > 0 && listensAgain(daemon, pids);
   }, daemon.startTimeout);
   if (!back) throw notBack(daemon);
   return ticksSinceBoot();
@@ -145,11 +158,15 @@ function isUp(daemon: Daemon, { leader, members }: Match): boolean {
   );
 }
 
-function listensAgain({ ports }: Daemon, pids: number[]): boolean {
+/** One that comes back in another role may lack a port, as a ZooKeeper follower lacks the leader's. */
+function listensAgain(daemon: Daemon, pids: number[]): boolean {
   const now = portsOf(socketsOf(pids));
-  return (
-    ports.length === 0 || (now.length > 0 && ports.every((port) => now.includes(port) || isEphemeral(port)))
-  );
+  const fixed = daemon.ports.filter((port) => !isEphemeral(port));
+  const has = fixed.filter((port) => now.includes(port)).length;
+  if (has === fixed.length) return daemon.ports.length === 0 || now.length > 0;
+  const since = partlyBack.get(daemon);
+  if (has === 0 || since?.has !== has) partlyBack.set(daemon, { has, at: systemClock.now() });
+  return has > 0 && since?.has === has && systemClock.now() - since.at >= LAST_PORT_WAIT;
 }
 
 function notBack({ label, ports, startTimeout }: Daemon): Error {

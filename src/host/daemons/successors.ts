@@ -1,9 +1,10 @@
 import { readdirSync } from 'node:fs';
 import { systemClock } from '../../core/clock.ts';
+import { formatDuration } from '../../core/duration.ts';
 import { attempt } from '../../core/errors.ts';
 import type { EffectContext } from '../../core/faults/effect.ts';
 import { isEphemeral, portsOf, socketsOf } from '../network/sockets.ts';
-import { commandLineOf, environmentOf, type Identity, readProcess } from '../proc.ts';
+import { commandLineOf, environmentOf, type Identity, readProcess, TICKS_PER_SECOND } from '../proc.ts';
 import { type Match, ProcessTable } from '../processes/find.ts';
 import { namesOf } from '../processes/names.ts';
 import { readPidFile } from '../processes/pid-file.ts';
@@ -28,17 +29,18 @@ export function successors(daemon: Daemon, relatives: Match[], since: number, la
 }
 
 /**
- * Resolves if something else starts one of the daemons while it is meant to be down, which ends the fault. One
- * with a twin is not watched, as that one's restart would look the same.
+ * Resolves if something else starts one of the daemons while it is meant to be down, which ends the fault. It
+ * throws if that is before half of the `seconds` that were asked for. One with a twin is not watched, as that one's restart would look the same.
  */
 export async function awaitEarlyReturn(
   daemons: Daemon[],
   since: number,
+  seconds: number,
   { signal, log }: Pick<EffectContext, 'signal' | 'log'>,
 ): Promise<void> {
-  const held = daemons.filter(({ way, twins }) => 'launch' in way && twins < 2);
+  const held = daemons.filter(({ way, twins }) => way.by !== 'unit' && way.by !== 'nobody' && twins < 2);
   for (let seen = new Set<string>(), before = seen; held.length > 0; ) {
-    await systemClock.sleep(1, signal);
+    await systemClock.sleep(Math.max(0.05, Math.min(1, seconds / 4)), signal);
     // Only new processes are read. Each is read twice, as a wrapper may yet become the daemon.
     const pids = readdirSync('/proc');
     const fresh = pids.flatMap((pid) =>
@@ -46,12 +48,16 @@ export async function awaitEarlyReturn(
     );
     [before, seen] = [seen, new Set(pids)];
     const names = fresh.filter(({ start }) => start >= since).flatMap(namesOf);
-    const back = held.find(
-      (daemon) =>
-        names.includes(daemon.name) &&
-        successors(daemon, relativesOf(daemon, new ProcessTable()), since).length > 0,
-    );
-    if (back) return log.warn(`something else has started ${back.label} again, so the fault ends early`);
+    for (const daemon of held.filter(({ name }) => names.includes(name))) {
+      const [back] = successors(daemon, relativesOf(daemon, new ProcessTable()), since);
+      if (!back) continue;
+      const down = (back.leader.start - since) / TICKS_PER_SECOND;
+      const what = `something else has started ${daemon.label} again`;
+      if (down >= seconds / 2) return log.warn(`${what}, so the fault ends early`);
+      throw new Error(
+        `${what} after ${formatDuration(down)}, where it was to be down for ${formatDuration(seconds)}. Target what restarts it too, or ask for less`,
+      );
+    }
   }
   return systemClock.sleep(Infinity, signal);
 }

@@ -1,8 +1,10 @@
 import { lookup } from 'node:dns/promises';
 import { isIP } from 'node:net';
 import { networkInterfaces } from 'node:os';
+import { setTimeout } from 'node:timers/promises';
 import * as z from 'zod';
 import { codeOf } from '../../core/errors.ts';
+import type { Lapse } from '../../core/faults/effect.ts';
 import { currentNode } from '../../core/node.ts';
 import { plainAddress } from '../../input/addresses.ts';
 import { askNodeNetwork } from '../node.ts';
@@ -42,4 +44,31 @@ export function ownAddresses(): string[] {
   return Object.values(networkInterfaces()).flatMap((list = []) =>
     list.map(({ address }) => plainAddress(address)),
   );
+}
+
+/** Seconds that an inspection waits for the resolver, which the fault itself may have cut off. */
+const PATIENCE = 0.3;
+const lookups = new WeakMap<readonly string[], Promise<string[]>>();
+
+/** A lapse if one of the names has come to have an address beyond those `known`. `follow` is given them all. */
+export async function inspectNames(
+  names: readonly string[] | undefined,
+  known: string[],
+  follow: (addresses: string[], remaining: number) => Promise<unknown>,
+): Promise<Lapse | undefined> {
+  const hosts = names?.filter((name) => !isIP(name) && !name.includes('/')) ?? [];
+  if (!names || hosts.length === 0) return undefined;
+  const lookup =
+    lookups.get(names) ??
+    Promise.all(hosts.map((host) => resolveHost(host).catch(() => []))).then((all) => all.flat());
+  lookups.set(names, lookup);
+  const found = await Promise.race([lookup, setTimeout(PATIENCE * 1000, undefined, { ref: false })]);
+  if (found) lookups.delete(names);
+  const fresh = [...new Set(found)].filter((address) => !known.includes(address));
+  if (fresh.length === 0) return undefined;
+  // The old addresses stay, as open connections still use them.
+  return {
+    reason: `a peer's name has moved to ${fresh.join(', ')}`,
+    mend: (remaining) => follow([...known, ...fresh], remaining),
+  };
 }

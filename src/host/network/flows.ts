@@ -1,15 +1,15 @@
-import { BlockList } from 'node:net';
+import { BlockList, isIPv6 } from 'node:net';
 import type { ControlPath } from '../../core/context.ts';
-import { isLoopback, isWildcard } from '../../input/addresses.ts';
-import { type Family, familyOf } from './firewall/iptables.ts';
+import { holdsPort, isLoopback, isWildcard, type Ports } from '../../input/addresses.ts';
 import type { Socket } from './sockets.ts';
 
+export type Family = 4 | 6;
 export type Side = 'in' | 'out';
 
 /** One end of some traffic. What is left out matches anything. The address may be a range. */
-interface End {
+export interface End {
   address?: string;
-  port?: number;
+  port?: Ports;
 }
 
 /** Traffic between this host and others, whichever way it goes. */
@@ -25,7 +25,7 @@ export interface Pattern {
 export interface Choice {
   /** Addresses and ranges. */
   peers?: string[];
-  ports?: number[];
+  ports?: Ports[];
   /** The targets' sockets, and those of everybody else. */
   sockets?: { own: Socket[]; others: Socket[] };
   /** This host's addresses. */
@@ -68,7 +68,7 @@ export function controlPattern({ peer, port, outbound }: ControlPath): Pattern {
 export function connectionTest(pattern: Pattern, addresses: string[]): (socket: Socket) => boolean {
   const [isLocal, isRemote] = [pattern.local, pattern.remote].map(({ address, port }) => {
     const inRange = address ? rangeTest(address) : () => true;
-    return (end: Required<End>) => (port ?? end.port) === end.port && inRange(end.address);
+    return (end: Required<End>) => holdsPort(port ?? end.port, end.port) && inRange(end.address);
   }) as [(end: Required<End>) => boolean, (end: Required<End>) => boolean];
   return ({ remote, ...local }) => {
     if (!remote) return false;
@@ -87,7 +87,47 @@ export function endsOf({ local, remote }: Pattern, side: Side): { source: End; d
   return side === 'in' ? { source: remote, destination: local } : { source: local, destination: remote };
 }
 
-function portPatterns(ports: number[] | undefined): Pattern[] {
+/** A connection that a process here opens has its far port, also on loopback. */
+export function openedPatterns(
+  peers: string[] | undefined,
+  ports: Ports[] | undefined,
+  addresses: string[],
+): Pattern[] {
+  return patternsFor({ peers, addresses }).flatMap((base): Pattern[] => {
+    const anywhere = { ...base, loopback: peers && base.loopback };
+    if (!ports) return [anywhere];
+    return ports.flatMap((port) =>
+      (['tcp', 'udp'] as const).map((protocol) => ({
+        ...anywhere,
+        protocol,
+        remote: { ...base.remote, port },
+      })),
+    );
+  });
+}
+
+/** In nft's words. */
+export function matchFor(pattern: Pattern, side: Side): string {
+  const { family, protocol } = pattern;
+  const { source, destination } = endsOf(pattern, side);
+  const ip = family === 6 ? 'ip6' : 'ip';
+  return [
+    family && `meta protocol ${ip}`,
+    protocol && `meta l4proto ${protocol}`,
+    source.address && `${ip} saddr ${source.address}`,
+    destination.address && `${ip} daddr ${destination.address}`,
+    source.port && `${protocol} sport ${source.port}`,
+    destination.port && `${protocol} dport ${destination.port}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+export function familyOf(address: string): Family {
+  return isIPv6(address.replace(/\/.*/, '')) ? 6 : 4;
+}
+
+function portPatterns(ports: Ports[] | undefined): Pattern[] {
   if (!ports) return [{ loopback: false, local: {}, remote: {} }];
   return [...new Set(ports)].flatMap((port) =>
     (['tcp', 'udp'] as const).flatMap((protocol) => [
@@ -98,10 +138,11 @@ function portPatterns(ports: number[] | undefined): Pattern[] {
   );
 }
 
-function socketPatterns(own: Socket[], others: Socket[], ports: number[] | undefined): Pattern[] {
+function socketPatterns(own: Socket[], others: Socket[], ports: Ports[] | undefined): Pattern[] {
   const listening = new Set(own.filter(({ remote }) => !remote).map(({ protocol, port }) => protocol + port));
   const patterns = own.flatMap(({ protocol, address, port, remote }): Pattern[] => {
-    if (ports && !ports.includes(port) && !(remote && ports.includes(remote.port))) return [];
+    if (ports && !ports.some((each) => holdsPort(each, port) || (remote && holdsPort(each, remote.port))))
+      return [];
     // What it accepted goes with its listener.
     if (remote && listening.has(protocol + port)) return [];
     if (!isWildcard(address))
@@ -121,7 +162,7 @@ function socketPatterns(own: Socket[], others: Socket[], ports: number[] | undef
   return [...new Map(patterns.map((pattern) => [JSON.stringify(pattern), pattern])).values()];
 }
 
-function rangeTest(range: string): (address: string) => boolean {
+export function rangeTest(range: string): (address: string) => boolean {
   const family = familyOf(range);
   const [network = '', bits = family === 4 ? 32 : 128] = range.split('/');
   const list = new BlockList();

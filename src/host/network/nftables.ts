@@ -1,7 +1,13 @@
+import { release } from 'node:os';
+import { relative } from 'node:path';
 import { messageOf } from '../../core/errors.ts';
 import type { Lapse } from '../../core/faults/effect.ts';
 import { runTool } from '../commands/tools.ts';
-import { withLease } from './shaping/nft-rules.ts';
+import type { Place } from '../resources/shared-cgroup.ts';
+
+const LEASE_MARGIN = 2;
+/** nft looks for every cgroup below this. */
+const CGROUPS = '/sys/fs/cgroup';
 
 export async function runBatch(tool: 'ip' | 'tc' | 'nft', lines: string[], effect: string): Promise<void> {
   if (lines.length === 0) return;
@@ -15,23 +21,21 @@ export async function runBatch(tool: 'ip' | 'tc' | 'nft', lines: string[], effec
 export async function readTable(
   table: string,
 ): Promise<{ packets: number; rules: number; leased: boolean } | undefined> {
-  const text = await runTool(['nft', '--json', 'list', 'table', ...table.split(' ')]).catch(
-    (error: unknown) => {
-      if (!/No such file or directory/.test(messageOf(error))) throw error;
-    },
-  );
+  const text = await runTool(['nft', '--json', `list table ${table}`]).catch((error: unknown) => {
+    if (!/No such file or directory/.test(messageOf(error))) throw error;
+  });
   if (!text) return undefined;
-  const items: { counter?: { packets: number }; rule?: object; set?: { elem?: unknown[] } }[] =
+  const items: { counter?: { packets: number }; rule?: object; set?: { name: string; elem?: unknown[] } }[] =
     JSON.parse(text).nftables;
   return {
     packets: items.find(({ counter }) => counter)?.counter?.packets ?? 0,
     rules: items.filter(({ rule }) => rule).length,
-    leased: items.some(({ set }) => set?.elem),
+    leased: items.some(({ set }) => set?.name === 'lease' && set.elem),
   };
 }
 
 /** Whether all that the script made of the table is there. */
-export async function isIntact(table: string, script: string[]): Promise<boolean> {
+async function isIntact(table: string, script: string[]): Promise<boolean> {
   const found = await readTable(table);
   return (
     found?.leased === true && found.rules === script.filter((line) => line.startsWith('add rule')).length
@@ -46,12 +50,86 @@ export async function inspectTable(
   if (await isIntact(table, script)) return undefined;
   return {
     reason: 'another program changed the firewall',
-    // One transaction. Adding the table first lets it be deleted whether or not it is there.
-    mend: (remaining) =>
-      runBatch(
-        'nft',
-        [`add table ${table}`, `delete table ${table}`, ...withLease(script, remaining)],
-        effect,
-      ),
+    mend: (remaining) => replaceTable(table, script, remaining, effect),
   };
+}
+
+/** In one transaction. Adding the table first lets it be deleted whether or not it is there. */
+export function replaceTable(
+  table: string,
+  script: string[],
+  remaining: number,
+  effect: string,
+): Promise<void> {
+  return runBatch(
+    'nft',
+    [`add table ${table}`, `delete table ${table}`, ...withLease(script, remaining)],
+    effect,
+  );
+}
+
+/** The host's chains, or undefined where nft or the kernel's part of it is missing. */
+export function listChains(): Promise<string | undefined> {
+  return runTool(['nft', 'list', 'chains']).catch((error: unknown) => {
+    // Root of a user namespace has every capability, but not over a network that it does not own.
+    if (/not permitted/.test(messageOf(error)))
+      throw new Error(
+        'gremlins may not change this network. Run it with sudo, in the user namespace that owns the network',
+      );
+    return undefined;
+  });
+}
+
+/** Matches the sockets of a cgroup. Undefined where nft cannot: it has no way to escape a quote, and needs Linux 5.13. */
+export function socketMatch({ mount, folder }: Pick<Place, 'mount' | 'folder'>): string | undefined {
+  if (folder.includes('"') || release().localeCompare('5.13', 'en', { numeric: true }) < 0) return undefined;
+  return `socket cgroupv2 level ${relative(mount, folder).split('/').length} "${relative(CGROUPS, folder)}"`;
+}
+
+/** A table with the counter `hit`, and the set `lease` of protocols, which the kernel empties soon after `duration`. */
+export function leasedTable(table: string, duration: number): string[] {
+  const timeout = timeoutFor(duration);
+  return [
+    `add table ${table}`,
+    `add counter ${table} hit`,
+    `add set ${table} lease { type ether_type; flags timeout; elements = { ip ${timeout}, ip6 ${timeout} }; }`,
+  ];
+}
+
+/** The same script, with a lease for another duration. */
+function withLease(script: string[], duration: number): string[] {
+  return script.map((line) =>
+    /^add set .* lease /.test(line) ? line.replace(/timeout \d+d\d+s/g, timeoutFor(duration)) : line,
+  );
+}
+
+function timeoutFor(duration: number): string {
+  const lease = Math.ceil(duration) + LEASE_MARGIN;
+  return `timeout ${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
+}
+
+export async function requireIntact(table: string, script: string[]): Promise<void> {
+  if (await isIntact(table, script)) return;
+  throw new Error('the rules were not there when read back. Is another program rewriting the firewall?');
+}
+
+/** With no `hook`, it is reached only from other chains. */
+export function chainScript(table: string, name: string, hook: string, rules: string[]): string[] {
+  return [
+    `add chain ${table} ${name}${hook && ` { type filter hook ${hook}; }`}`,
+    ...rules.map((rule) => `add rule ${table} ${name} ${rule}`),
+  ];
+}
+
+/** Returns how many packets it had hit. `others` go in the same transaction, whether or not they are there. */
+export async function removeTable(table: string, effect: string, others: string[] = []): Promise<number> {
+  const found = await readTable(table);
+  const tables = found ? [table, ...others] : others;
+  // Adding it first lets it be deleted even if another healer just has.
+  await runBatch(
+    'nft',
+    tables.flatMap((each) => [`add table ${each}`, `delete table ${each}`]),
+    effect,
+  );
+  return found?.packets ?? 0;
 }

@@ -2,10 +2,13 @@ import { isIP } from 'node:net';
 import type { ControlPath } from '../../core/context.ts';
 import { plainAddress } from '../../input/addresses.ts';
 import { runTool } from '../commands/tools.ts';
+import { nodePid } from '../node.ts';
 import { ancestorsOf, environmentOf, listProcesses, userOf } from '../proc.ts';
 import { isContained, ownUser } from '../self.ts';
-import { type FirewallRule, familyOf, type Hook } from './firewall/iptables.ts';
-import { portsOf, socketsOf } from './sockets.ts';
+import { hasSystemd } from '../systemd.ts';
+import { type FirewallRule, SIDES } from './firewall/firewall.ts';
+import { controlPattern } from './flows.ts';
+import { listenersBeside, portsOf, socketsOf } from './sockets.ts';
 
 /** The SSH session that gremlins was started from. sudo clears the variables, so its ancestors are asked too. */
 export function operatorSession(): ControlPath | undefined {
@@ -32,7 +35,10 @@ export async function sshPorts(): Promise<number[]> {
   const ports = portsOf(session ? [...listening, session] : listening);
   if (listening.length > 0) return ports;
   // Started by a socket unit, sshd does not hold the port, but its configuration names it.
-  const configuration = await runTool(['sshd', '-T']).catch(() => 'port 22');
+  const configuration =
+    hasSystemd() || listenersBeside(nodePid()).length > 0
+      ? await runTool(['sshd', '-T']).catch(() => 'port 22')
+      : 'port 22';
   return [
     ...new Set([...ports, ...[...configuration.matchAll(/^port (\d+)$/gm)].map(([, port]) => Number(port))]),
   ];
@@ -47,33 +53,21 @@ export function lifelines(spared: readonly ControlPath[]): ControlPath[] {
 /** Rules that let these paths through. They go before the rules that drop. */
 export function spareRules(paths: readonly ControlPath[]): FirewallRule[] {
   const distinct = new Map(paths.map((path) => [`${path.peer} ${path.port} ${!path.outbound}`, path]));
-  return [...distinct.values()].flatMap(({ peer: given, port, outbound }): FirewallRule[] => {
-    const peer = plainAddress(given);
-    const [arriving, leaving] = outbound ? ['--sport', '--dport'] : ['--dport', '--sport'];
-    const rest = { family: familyOf(peer), verdict: 'RETURN' } as const;
-    return [
-      { hook: 'INPUT', match: `-s ${peer} -p tcp ${arriving} ${port}`, ...rest },
-      { hook: 'OUTPUT', match: `-d ${peer} -p tcp ${leaving} ${port}`, ...rest },
-    ];
-  });
+  return [...distinct.values()].flatMap((path) =>
+    accepting(controlPattern({ ...path, peer: plainAddress(path.peer) })),
+  );
 }
 
 /** IPv6 finds its neighbours over ICMP. Without these, a spared peer is lost when its cache entry ages. */
 export function neighbourDiscoveryRules(): FirewallRule[] {
-  return (['INPUT', 'OUTPUT'] as const).flatMap((hook) =>
-    [130, 131, 133, 134, 135, 136, 143].map(
-      (type): FirewallRule => ({
-        hook,
-        family: 6,
-        match: `-p ipv6-icmp --icmpv6-type ${type}`,
-        verdict: 'RETURN',
-      }),
-    ),
-  );
+  return [130, 131, 133, 134, 135, 136, 143].flatMap((icmp) => accepting({ family: 6, icmp }));
 }
 
 /** Lets loopback and neighbour discovery through. */
 export function localRules(): FirewallRule[] {
-  const loopback = (hook: Hook, match: string): FirewallRule => ({ hook, match, verdict: 'RETURN' });
-  return [loopback('INPUT', '-i lo'), loopback('OUTPUT', '-o lo'), ...neighbourDiscoveryRules()];
+  return [...accepting({ loopback: true }), ...neighbourDiscoveryRules()];
+}
+
+export function accepting(match: Omit<FirewallRule, 'side' | 'verdict'>): FirewallRule[] {
+  return SIDES.map((side) => ({ ...match, side, verdict: 'accept' }));
 }

@@ -1,4 +1,3 @@
-import { SkipError } from '../../core/errors.ts';
 import type { Hit } from '../../core/events.ts';
 import type { PrepareContext } from '../../core/faults/effect.ts';
 import { plainAddress } from '../../input/addresses.ts';
@@ -6,7 +5,7 @@ import { nodePid } from '../node.ts';
 import { linkOf } from '../proc.ts';
 import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
 import { ownAddresses, resolvePeers } from './addresses.ts';
-import { requirePrivilege } from './firewall/iptables.ts';
+import { requirePrivilege } from './firewall/firewall.ts';
 import { type Choice, controlPattern, type Pattern, patternsFor, type Side } from './flows.ts';
 import { listSockets, portsOf, socketsOf } from './sockets.ts';
 import { lifelines, sshPorts } from './ssh.ts';
@@ -19,6 +18,8 @@ export interface SelectedTraffic {
   /** These come first, and are left alone. */
   spared: Pattern[];
   peers?: string[];
+  /** The peers as they were given. */
+  names?: string[];
   matches: Match[];
   /** Such as `to and from 10.0.0.2 on port 2380`. */
   label: string;
@@ -43,8 +44,8 @@ export async function selectTraffic(
 
   const ssh = spareSsh ? await sshPorts() : [];
   const isSsh = ({ local, protocol }: Pattern): boolean =>
-    protocol === 'tcp' && ssh.includes(local.port ?? 0);
-  if (ports?.every((port) => ssh.includes(port)) || (patterns.length > 0 && patterns.every(isSsh)))
+    protocol === 'tcp' && ssh.includes(local.port as number);
+  if (ports?.every((port) => ssh.includes(port as number)) || (patterns.length > 0 && patterns.every(isSsh)))
     throw new Error(
       `this would hit SSH on port ${ssh.join(', ')}, which is spared. To hit it, add spareSsh: false`,
     );
@@ -78,20 +79,16 @@ export async function selectTraffic(
     patterns,
     spared,
     peers,
+    names,
     matches,
     label,
     hits: targets
       ? matches.map((match) => ({ ...hitOf(match), ports: listening(match) }))
-      : (names ?? ['the network']).map((name) => ({ label: name, ports })),
+      : (names ?? ['the network']).map((name) => ({
+          label: name,
+          ports: ports?.filter((port) => typeof port === 'number'),
+        })),
   };
-}
-
-/** For a fault that knows a process by its sockets alone. */
-export function requireSockets({ patterns, matches }: SelectedTraffic): void {
-  if (patterns.length === 0)
-    throw new SkipError(
-      `${labelsOf(matches)} has no port or connection that fits, so there is nothing to hit`,
-    );
 }
 
 export function socketsAround(pids: number[]): Choice['sockets'] {

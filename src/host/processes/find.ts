@@ -11,7 +11,7 @@ import { nodePath, nodePid } from '../node.ts';
 import { ancestorsOf, commandLineOf, listProcesses, type Process, userOf } from '../proc.ts';
 import { isContained, OWN_NAME, ownUser } from '../self.ts';
 import { fullUnitName, showUnit, unitsOf } from '../systemd.ts';
-import { namesOf, programOf } from './names.ts';
+import { isWrapper, namesOf, programOf } from './names.ts';
 import { readPidFile } from './pid-file.ts';
 import { describeTarget, type Selector, selectorsOf } from './target.ts';
 import { uidOf } from './users.ts';
@@ -83,9 +83,10 @@ export class ProcessTable {
     for (const leader of found.toSorted((a, b) => a.start - b.start || a.pid - b.pid)) {
       if (followers.has(leader.pid)) continue;
       const program = programOf(leader);
+      const takesAll = selector.tree || isWrapper(leader);
       const family = this.descendantsOf(leader.pid).filter(
         (child) =>
-          (selector.tree || programOf(child) === program) &&
+          (takesAll || programOf(child) === program) &&
           this.mayHit(child) &&
           !isContained(child.pid, leader.pid),
       );
@@ -111,9 +112,9 @@ async function testFor(selector: Selector): Promise<Test> {
   if (pid !== undefined) is(pid);
   if (pidFile !== undefined) is(readPidFile(currentNode() ? nodePath(pidFile) : pidFile));
   if (unit !== undefined) {
-    const full = fullUnitName(unit);
-    const mainPid = selectorsOf(selector).length === 1 ? (await showUnit(full)).mainPid : 0;
-    if (mainPid) is(mainPid);
+    // Its cgroup bears its own name, not an alias.
+    const { id: full, mainPid } = await showUnit({ unit: fullUnitName(unit) });
+    if (mainPid && selectorsOf(selector).length === 1) is(mainPid);
     else tests.push((found) => unitsOf(found.pid).includes(full));
   }
   if (name !== undefined) tests.push((found) => namesOf(found).includes(name));

@@ -3,6 +3,8 @@ import { readForeignFile } from '../files.ts';
 import { commandLineOf, linkOf, type Process, readProcFile, unlessGone } from '../proc.ts';
 
 const COMM_LENGTH = 15;
+const SHELL = /^(ba|da|k|z|a)?sh$/;
+const INTERPRETER = /^((ba|da|k|z|a)?sh|node|nodejs|bun|deno|(python|perl|ruby|php|lua)[\d.]*)$/;
 
 /** The names that select a process, the most telling first. */
 export function namesOf({ pid, comm }: Process): string[] {
@@ -18,15 +20,35 @@ export function namesOf({ pid, comm }: Process): string[] {
   // Behind a `#!` line the first argument is the interpreter, and the program is the script.
   const own =
     program !== called && program === basename(second) ? [program, called] : [called, program ?? comm];
-  return [...new Set([...jvm, ...own])].filter((name): name is string => Boolean(name));
+  return [...new Set([...jvm, ...own, scriptOf(comm, commandLine)])].filter((name): name is string =>
+    Boolean(name),
+  );
 }
 
 /** Equal for a parent and its workers. JVMs and scripts share their executable, so there the name counts too. */
 export function programOf(found: Process): string {
   const executable = linkOf(found.pid, 'exe') ?? found.comm;
+  if (SHELL.test(found.comm)) return `${executable} ${commandLineOf(found.pid).slice(1)}`;
   return basename(executable) === 'java' || isScript(found)
     ? `${executable} ${namesOf(found)[0]}`
     : executable;
+}
+
+/** Whether it is a shell that runs a script or a command line. What that starts is the daemon, as much as it is. */
+export function isWrapper({ pid, comm }: Process): boolean {
+  const [first = '', ...values] = commandLineOf(pid);
+  const isShell =
+    SHELL.test(basename(first)) &&
+    (SHELL.test(comm) || comm === basename(values[0] ?? '').slice(0, COMM_LENGTH));
+  return isShell && values.some((value) => !value.startsWith('-'));
+}
+
+/** Behind `#!/usr/bin/env`, the kernel names a script after its interpreter. */
+function scriptOf(comm: string, [, ...values]: readonly string[]): string | undefined {
+  const script = INTERPRETER.test(comm)
+    ? values.find((value) => /^([^-]|-\w*[cemp]$|--(eval|print))/.test(value))
+    : undefined;
+  return script?.startsWith('-') ? undefined : script && basename(script);
 }
 
 /** Whether it was started through a `#!` line, which names it after the script. */

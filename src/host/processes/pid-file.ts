@@ -1,7 +1,27 @@
-import { codeOf, SkipError } from '../../core/errors.ts';
-import { readForeignFile } from '../files.ts';
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  ftruncateSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  writeSync,
+} from 'node:fs';
+import { join, resolve } from 'node:path';
+import { attempt, codeOf, SkipError } from '../../core/errors.ts';
+import { pathsIn, readForeignFile } from '../files.ts';
 import { linksTo } from '../path-ownership.ts';
-import { readProcess, TICKS_PER_SECOND, ticksSinceBoot, userOf } from '../proc.ts';
+import {
+  commandLineOf,
+  environmentOf,
+  type Identity,
+  linkOf,
+  readProcess,
+  TICKS_PER_SECOND,
+  ticksSinceBoot,
+  userOf,
+} from '../proc.ts';
 
 /** Allows for coarse file times and small steps of the clock. */
 const MARGIN_MS = 5000;
@@ -23,6 +43,36 @@ export function readPidFile(path: string): number {
   const stranger = owners.find((uid) => uid !== 0 && uid !== userOf(pid));
   if (stranger === undefined) return pid;
   throw new SkipError(`the pid file ${path} belongs to user ${stranger}, but pid ${pid} to another user`);
+}
+
+/** The pid files that name a process, from among the places where start scripts keep them. */
+export function pidFilesOf({ pid }: Identity, given?: string): string[] {
+  const variables = environmentOf(pid).flatMap((entry) => entry.match(/^\w*PID\w*=(\/.*)/)?.[1] ?? []);
+  const directory = linkOf(pid, 'cwd') ?? '/';
+  const mentioned = pathsIn(commandLineOf(pid), directory).map((path) => resolve(directory, path));
+  const list = (folder: string): string[] =>
+    (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
+  const folders = new Set([directory, '/tmp', '/run', ...list('/run'), ...variables, ...mentioned]);
+  const files = [...variables, ...[...folders].flatMap(list)].filter((file) => /pid$/.test(file));
+  return [...new Set([...(given ? [given] : []), ...files])].filter(
+    (file) => attempt(() => readPidFile(file)) === pid,
+  );
+}
+
+/** Has a pid file that still names the old process name the new one, so that the system's own stop command finds it. */
+export function updatePidFile(file: string, old: number, pid: number, uid: number): void {
+  const descriptor = openSync(file, constants.O_RDWR | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(descriptor);
+    const text =
+      stats.isFile() && stats.size < 64 && [0, uid].includes(stats.uid)
+        ? readFileSync(descriptor, 'utf8')
+        : '';
+    if (text.trim() !== String(old)) return;
+    ftruncateSync(descriptor, writeSync(descriptor, text.replace(String(old), String(pid)), 0));
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 function open(path: string): ReturnType<typeof readForeignFile> {

@@ -1,4 +1,4 @@
-// A process is in one cgroup of a hierarchy at a time, so the faults on it share one shared. Each holds it
+// A process is in one cgroup of a hierarchy at a time, so the faults on it share one. Each holds it
 // by an empty cgroup inside, and the last to leave sends the processes home. There is no lock: the kernel
 // refuses to remove a cgroup that has another inside.
 
@@ -35,7 +35,14 @@ export function placeFor(match: Match, controller?: string): Place {
   const beside = version === 2 && home !== mount;
   if (beside && !shared && hasToItself(match, home)) return { ...common, folder: home };
 
-  const folder = sharedCgroupFor(leader, home, beside);
+  // A cgroup beside its own would be out of reach of that one's limits.
+  const limit = beside ? limitOf(home) : undefined;
+  if (limit && controller)
+    throw new Error(
+      `${label} shares ${home} with other processes, and could not be held alone without lifting that cgroup's ${limit}. ` +
+        'Target all of it, as with { unit, tree: true }',
+    );
+  const folder = sharedCgroupFor(leader, home, beside && !limit);
   for (const { pid } of members) {
     const theirs = membershipIn(mount, pid) ?? { folder: home, shared: undefined };
     if (theirs.folder !== home)
@@ -127,6 +134,22 @@ export function pidsIn(folder: string): number[] {
 
 export function unlessMissing<Value>(act: () => Value): Value | undefined {
   return attempt(act, ['ENOENT', 'ENODEV', 'ESRCH']);
+}
+
+/** The first limit that a cgroup has. systemd gives every unit a limit on tasks, which is left out. */
+function limitOf(folder: string): string | undefined {
+  const files = [
+    'cpu.max',
+    'memory.max',
+    'memory.high',
+    'memory.swap.max',
+    'io.max',
+    'cpuset.cpus',
+    'cpuset.mems',
+  ];
+  return files.find((file) =>
+    /^(\d+:\d+ .*=)?\d/m.test(unlessMissing(() => readFileSync(join(folder, file), 'utf8')) ?? ''),
+  );
 }
 
 function hasToItself({ members, leader, selector }: Match, folder: string): boolean {

@@ -3,6 +3,7 @@ import type { Duration } from '../../core/duration.ts';
 import { InputError } from '../../core/errors.ts';
 import { options as optionsOf, refuseExtra, validate } from '../../core/validate.ts';
 import { tokenFrom } from '../../healing/token.ts';
+import type { Leader } from '../choice.ts';
 import { type Cluster, clusterOf } from '../cluster.ts';
 import { type Access, accessShape, type NodeAddress, nodesSchema, readClusterFile } from './access.ts';
 import { faultNameSchema, recordedFault } from './record.ts';
@@ -15,6 +16,8 @@ export interface ClusterOptions {
   ca?: string;
   /** How long a node keeps its part up without hearing from the conductor; 10 seconds by default. */
   lease?: Duration;
+  /** Finds the leader, each time that a fault chooses `'leader'`. */
+  leader?: Leader;
 }
 
 /**
@@ -27,8 +30,12 @@ export function cluster(
   ...extra: never[]
 ): Cluster {
   refuseExtra('cluster', extra);
-  const schema = optionsOf({ ...accessShape, token: z.unknown().optional() });
-  const { token: given, ...rest } = validate('cluster', schema, options);
+  const schema = optionsOf({
+    ...accessShape,
+    token: z.unknown().optional(),
+    leader: z.custom<Leader>((value) => typeof value === 'function', 'expected a function').optional(),
+  });
+  const { token: given, leader, ...rest } = validate('cluster', schema, options);
   if (given !== undefined && rest.tokenFile)
     throw new InputError('cluster: expected either token or tokenFile, not both');
   const token =
@@ -36,14 +43,18 @@ export function cluster(
       ? undefined
       : tokenFrom(typeof given === 'string' ? given : '', 'cluster: token').value;
   const access: Access = { nodes: validate('cluster', nodesSchema, nodes), ...rest };
-  return clusterOf(Object.keys(access.nodes), {
-    nameOf: (fault) => validate('cluster.on', faultNameSchema, fault),
-    carryOut: (name, decision, recall) => recordedFault(name, { ...access, ...decision }, token, recall),
-  });
+  return clusterOf(
+    Object.keys(access.nodes),
+    {
+      nameOf: (fault) => validate('cluster.on', faultNameSchema, fault),
+      carryOut: (name, decision, recall) => recordedFault(name, { ...access, ...decision }, token, recall),
+    },
+    leader,
+  );
 }
 
 /** A cluster from the file that `--cluster` takes. @example loadCluster('nodes.yaml') */
-export async function loadCluster(file: string): Promise<Cluster> {
+export async function loadCluster(file: string, more: Pick<ClusterOptions, 'leader'> = {}): Promise<Cluster> {
   const { nodes, ...options } = readClusterFile(file);
-  return cluster(nodes, options);
+  return cluster(nodes, { ...options, ...more });
 }

@@ -1,6 +1,6 @@
 import { SkipError } from '../../core/errors.ts';
 import { readTls, type TlsFiles } from '../../input/pem.ts';
-import { callerFor, UnreachableError } from '../http.ts';
+import { type Caller, callerFor, UnreachableError } from '../http.ts';
 
 /** Seconds that one member has to answer. One that is cut off from its leader does not answer at all. */
 const TIMEOUT = 3;
@@ -38,7 +38,7 @@ export function openEtcd(urls: readonly string[], tls: TlsFiles): Etcd {
           members = [url, ...members.filter((other) => other !== url)];
           return answer.body as Answer;
         }
-        problems.push(`${url}: ${message ?? `status ${answer.status}, and not from etcd 3.4 or later`}`);
+        problems.push(`${url}: ${message ?? explain(answer)}`);
       } catch (error) {
         if (!(error instanceof UnreachableError)) throw error;
         problems.push(`${url}: ${error.message}`);
@@ -70,6 +70,14 @@ export function openEtcd(urls: readonly string[], tls: TlsFiles): Etcd {
     renew: (lease, signal) => call('lease/keepalive', { ID: lease }, signal),
     revoke: (lease) => call('lease/revoke', { ID: lease }),
   };
+}
+
+function explain({ status, body }: Awaited<ReturnType<Caller>>): string {
+  if (/^CommonName of client/.test(`${body}`))
+    return 'with auth on, its JSON gateway refuses a certificate that has a common name. Give tls a certificate without one, or use an etcd that has no auth';
+  if (status === 404)
+    return 'it serves no JSON gateway under /v3. With --config-file, etcd 3.4 needs enable-grpc-gateway: true. Before 3.4 there is none';
+  return `status ${status}, and not from etcd's JSON gateway`;
 }
 
 function encode(text: string): string {

@@ -1,5 +1,5 @@
 import type { Runtime } from '../../core/context.ts';
-import { formatDuration } from '../../core/duration.ts';
+import { drawFrom, formatDuration, type Range } from '../../core/duration.ts';
 import { isAbort } from '../../core/errors.ts';
 import { atEnd } from '../../core/faults/trigger.ts';
 import { Scope } from '../../core/scope.ts';
@@ -116,9 +116,13 @@ export class HealthMonitor {
 const SHORTEST_TRY = 0.25;
 
 /** Tries a check every period, until the scope ends or the check has failed for longer than its limit. */
-export async function probe(scope: Scope, limits: HealthLimits & { period: number }): Promise<void> {
+export async function probe(
+  scope: Scope,
+  limits: HealthLimits & { period: number },
+  every: Range = [limits.period, limits.period],
+): Promise<void> {
   const { clock, signal, log } = scope;
-  const { health, name, limit, timeout, period } = limits;
+  const { health, name, limit, timeout } = limits;
   requireRunnable(health);
   warmUp(health);
   const monitor = new HealthMonitor(scope.runtime, limits);
@@ -138,6 +142,6 @@ export async function probe(scope: Scope, limits: HealthLimits & { period: numbe
       if (now - (since ?? began) > limit || now - began >= allowed)
         return monitor.fail(scope.path, `failed for longer than ${formatDuration(limit)}`);
     }
-    await clock.sleep(Math.max(0, began + period - now), signal);
+    await clock.sleep(Math.max(0, began + drawFrom(every, scope) - now), signal);
   }
 }

@@ -1,11 +1,10 @@
 // Drops or refuses the chosen packets. A target's sockets are known by their ports, and those that it opens
 // later by its cgroup: the kernel does not count an older socket as part of a cgroup that its process joins.
 
-import { relative } from 'node:path';
 import type { Measures } from '../../../core/events.ts';
 import type { Effect, EffectContext, Lapse, Plan, PrepareContext } from '../../../core/faults/effect.ts';
-import { showAddress } from '../../../input/addresses.ts';
-import { requireTool, retryOnce, runTool } from '../../commands/tools.ts';
+import { holdsPort, type Ports, showAddress } from '../../../input/addresses.ts';
+import { requireTool, runTool } from '../../commands/tools.ts';
 import {
   enter,
   leave,
@@ -14,21 +13,21 @@ import {
   requireInside,
   requireOccupied,
 } from '../../resources/shared-cgroup.ts';
-import { ownAddresses } from '../addresses.ts';
-import { connectionTest, endsOf, type Pattern, patternsFor, type Side } from '../flows.ts';
+import { inspectNames, ownAddresses } from '../addresses.ts';
+import { connectionTest, endsOf, openedPatterns, type Pattern, patternsFor, type Side } from '../flows.ts';
 import { listSockets, type Socket } from '../sockets.ts';
-import { neighbourDiscoveryRules } from '../ssh.ts';
+import { accepting, neighbourDiscoveryRules } from '../ssh.ts';
 import { type SelectedTraffic, selectTraffic, socketsAround } from '../traffic.ts';
 import type { TrafficSelector } from '../traffic-selector.ts';
-import { admitInbound, dropInbound, type InboundNotes, inspectInbound, planInbound } from './inbound.ts';
 import {
   describeFirewall,
   type Firewall,
   type FirewallRule,
   firewalling,
-  type Hook,
   planFirewall,
-} from './iptables.ts';
+  replaceFirewall,
+} from './firewall.ts';
+import { admitInbound, dropInbound, type InboundNotes, inspectInbound, planInbound } from './inbound.ts';
 
 export interface Treatment {
   /** The start of the summary, such as `reset connections`. */
@@ -37,9 +36,9 @@ export interface Treatment {
   answer: 'drop' | 'reset' | 'refuse';
 }
 
-export interface State extends Pick<SelectedTraffic, 'sides' | 'spared' | 'peers'> {
+export interface State extends Pick<SelectedTraffic, 'sides' | 'spared' | 'peers' | 'names'> {
   answer: Treatment['answer'];
-  ports?: number[];
+  ports?: Ports[];
   duration: number;
   places: Place[];
   firewall: Firewall;
@@ -51,11 +50,6 @@ export interface Notes extends InboundNotes {
 }
 
 type Context = EffectContext<State, Notes>;
-
-const HOOKS: Record<Side, Hook> = { in: 'INPUT', out: 'OUTPUT' };
-/** The rules as they were installed, which may name more sockets than the plan did. */
-const applied = new WeakMap<State, Firewall>();
-const RESET = 'REJECT --reject-with tcp-reset';
 
 /** Drops or refuses packets, in the firewall. */
 export const filtering: Effect<TrafficSelector & Treatment, State, Notes> = {
@@ -74,15 +68,15 @@ async function prepare(
 ): Promise<Plan<State>> {
   const { verb, answer, ports, duration } = order;
   if (answer === 'reset') requireTool('ss');
-  const { sides, spared, peers, patterns, matches, label, hits } = await selectTraffic(order, ctx);
+  const { sides, spared, peers, names, patterns, matches, label, hits } = await selectTraffic(order, ctx);
   const places = matches.map((match) => placeFor(match));
-  const plan = { answer, ports, duration, sides, spared, peers, places };
-  const firewall = planFirewall(ctx.id, rulesFor(plan, patterns), duration);
+  const plan = { answer, ports, duration, sides, spared, peers, names, places };
+  const firewall = await planFirewall(ctx.id, rulesFor(plan, patterns), duration);
   const listeners = ports ? patternsFor({ peers, ports, addresses: ownAddresses() }) : [];
   const later = {
     places,
     duration,
-    patterns: [...openedPatterns(peers, ports), ...listeners],
+    patterns: [...openedPatterns(peers, ports, ownAddresses()), ...listeners],
     spared: fromBothEnds(spared),
   };
   const arrivals = answer === 'drop' && sides.includes('in') ? planInbound(later, ctx) : [];
@@ -100,8 +94,13 @@ async function prepare(
 }
 
 async function apply(state: State, ctx: Context): Promise<void> {
+  for (const place of state.places) enter(place, ctx.id);
+  await install(state, state.duration, ctx);
+  await dropInbound(state.arrivals, ctx);
+}
+
+async function install(state: State, seconds: number, ctx: Context): Promise<void> {
   const { places, peers, ports, answer, spared } = state;
-  for (const place of places) enter(place, ctx.id);
   // The sockets are listed again, or one opened since the plan would be in neither the list nor the cgroup.
   const pids = places.flatMap(({ members }) => members.map(({ pid }) => pid));
   const addresses = ownAddresses();
@@ -111,11 +110,12 @@ async function apply(state: State, ctx: Context): Promise<void> {
     addresses,
     sockets: pids.length > 0 ? socketsAround(pids) : undefined,
   });
-  const firewall = planFirewall(ctx.id, rulesFor(state, patterns), state.duration);
-  await firewalling.apply(firewall);
-  await firewalling.verify(firewall);
-  applied.set(state, firewall);
-  await dropInbound(state.arrivals, ctx);
+  await replaceFirewall(
+    state.firewall,
+    await planFirewall(ctx.id, rulesFor(state, patterns), seconds, state.firewall),
+    seconds,
+  );
+  await firewalling.verify(state.firewall);
   if (answer !== 'reset') return;
 
   // An idle connection sends nothing that a rule could answer.
@@ -127,7 +127,7 @@ async function apply(state: State, ctx: Context): Promise<void> {
   const open = listSockets().filter(
     (socket) => socket.protocol === 'tcp' && isChosen(socket) && !isSpared(socket),
   );
-  ctx.note({ connections: await destroy(open, ctx.id) });
+  ctx.note({ connections: (ctx.notes.connections ?? 0) + (await destroy(open, ctx.id)) });
 }
 
 function verify({ places }: State): void {
@@ -141,7 +141,10 @@ async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
     () => 'A process that takes its place is hit on the same ports, but not on connections that it opens',
   );
   const found = await Promise.all([
-    firewalling.inspect(applied.get(state) as Firewall),
+    inspectNames(state.names, state.peers ?? [], (peers, remaining) =>
+      install(Object.assign(state, { peers }), remaining, ctx),
+    ),
+    firewalling.inspect(state.firewall),
     inspectInbound(state.arrivals, ctx),
   ]);
   const lapses = found.filter((lapse) => lapse !== undefined);
@@ -152,7 +155,7 @@ async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
 }
 
 async function revert({ firewall, places }: State, ctx: Context): Promise<Measures> {
-  const packets = (await firewalling.revert(firewall)).packets + (await retryOnce(() => admitInbound(ctx)));
+  const packets = (await firewalling.revert(firewall)).packets + (await admitInbound(ctx));
   for (const place of places) await leave(place, ctx.id);
   const { connections } = ctx.notes;
   return connections ? { connections, ...(packets > 0 && { packets }) } : { packets };
@@ -163,43 +166,26 @@ function rulesFor(
   patterns: Pattern[],
 ): FirewallRule[] {
   const exempt = fromBothEnds(spared);
-  const verdicts = (pattern: Pattern, side: Side, more = ''): FirewallRule[] => {
-    if (answer === 'drop') return [ruleFor(pattern, side, 'DROP', more)];
+  const verdicts = (pattern: Pattern, side: Side, owner?: Place): FirewallRule[] => {
+    const rule = { ...pattern, side, owner };
+    if (answer === 'drop') return [{ ...rule, verdict: 'drop' }];
     if (answer === 'reset')
-      return pattern.protocol === 'udp' ? [] : [ruleFor({ ...pattern, protocol: 'tcp' }, side, RESET, more)];
-    if (!ports?.includes(endsOf(pattern, side).destination.port ?? 0)) return [];
-    return [ruleFor(pattern, side, pattern.protocol === 'tcp' ? RESET : 'REJECT', more)];
+      return pattern.protocol === 'udp' ? [] : [{ ...rule, protocol: 'tcp', verdict: 'reset' }];
+    const { port = 0 } = endsOf(pattern, side).destination;
+    if (!ports?.some((each) => holdsPort(each, port))) return [];
+    return [{ ...rule, verdict: pattern.protocol === 'tcp' ? 'reset' : 'reject' }];
   };
-  const opened = openedPatterns(peers, ports);
-  const owners = places.map(({ mount, folder }) => `-m cgroup --path ${quoted(relative(mount, folder))}`);
-  if (answer === 'refuse' && places.length === 0) owners.push('');
+  const opened = openedPatterns(peers, ports, ownAddresses());
+  const owners = answer === 'refuse' && places.length === 0 ? [undefined] : places;
   return [
-    ...(answer === 'drop' ? neighbourDiscoveryRules() : []),
-    ...sides.flatMap((side): FirewallRule[] => [
-      ...exempt.map((pattern) => ruleFor(pattern, side, 'RETURN')),
-      // The resets themselves must get through.
-      ...(answer === 'drop'
-        ? []
-        : [{ hook: HOOKS[side], match: '-p tcp --tcp-flags RST RST', verdict: 'RETURN' } as const]),
+    // The resets themselves must get through.
+    ...(answer === 'drop' ? neighbourDiscoveryRules() : accepting({ protocol: 'tcp', isReset: true })),
+    ...exempt.flatMap(accepting),
+    ...sides.flatMap((side) => [
       ...patterns.flatMap((pattern) => verdicts(pattern, side)),
       ...owners.flatMap((owner) => opened.flatMap((pattern) => verdicts(pattern, side, owner))),
     ]),
   ];
-}
-
-/** A connection that a process here opens has its far port, also on loopback. */
-function openedPatterns(peers: string[] | undefined, ports: number[] | undefined): Pattern[] {
-  return patternsFor({ peers, addresses: ownAddresses() }).flatMap((base): Pattern[] => {
-    const anywhere = { ...base, loopback: peers && base.loopback };
-    if (!ports) return [anywhere];
-    return ports.flatMap((port) =>
-      (['tcp', 'udp'] as const).map((protocol) => ({
-        ...anywhere,
-        protocol,
-        remote: { ...base.remote, port },
-      })),
-    );
-  });
 }
 
 /** On loopback a packet passes both hooks, and one that is spared must pass both. */
@@ -208,26 +194,6 @@ function fromBothEnds(spared: Pattern[]): Pattern[] {
     ...spared,
     ...spared.map((each) => ({ ...each, loopback: true, local: each.remote, remote: each.local })),
   ];
-}
-
-function ruleFor(pattern: Pattern, side: Side, verdict: FirewallRule['verdict'], more = ''): FirewallRule {
-  const { loopback, family, protocol } = pattern;
-  const { source, destination } = endsOf(pattern, side);
-  const parts = [
-    loopback !== undefined && `${loopback ? '' : '! '}-${side[0]} lo`,
-    source.address && `-s ${source.address}`,
-    destination.address && `-d ${destination.address}`,
-    protocol && `-p ${protocol}`,
-    source.port && `--sport ${source.port}`,
-    destination.port && `--dport ${destination.port}`,
-    more,
-  ];
-  return { hook: HOOKS[side], family, match: parts.filter(Boolean).join(' '), verdict };
-}
-
-/** Whoever made a cgroup chose its name. The kernel allows no line break in one. */
-function quoted(path: string): string {
-  return `"${path.replace(/["\\]/g, '\\$&')}"`;
 }
 
 /** Returns how many the kernel ended. One built without INET_DIAG_DESTROY ends none, and leaves it to the rules. */

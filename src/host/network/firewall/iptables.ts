@@ -1,27 +1,15 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { isIPv6 } from 'node:net';
-import { duration } from '../../../core/duration.ts';
+import { relative } from 'node:path';
 import { messageOf } from '../../../core/errors.ts';
-import type { Lapse } from '../../../core/faults/effect.ts';
+import type { Ports } from '../../../input/addresses.ts';
 import { requireTool, retryOnce, runTool } from '../../commands/tools.ts';
 import { nodePid } from '../../node.ts';
-import { hasCapability, inUserNamespace } from '../../self.ts';
-
-export type Family = 4 | 6;
-export type Hook = 'INPUT' | 'OUTPUT';
-
-export interface FirewallRule {
-  hook: Hook;
-  /** Both when left out. */
-  family?: Family;
-  /** iptables' match options. Built only from parsed addresses and numbers, never from a user's text. */
-  match: string;
-  /** `RETURN` spares a packet from the rules after it. */
-  verdict: 'DROP' | 'RETURN' | `REJECT${string}`;
-}
+import { inUserNamespace } from '../../self.ts';
+import { endsOf, type Family } from '../flows.ts';
+import { activeRules, type FirewallRule, hostFamilies } from './firewall.ts';
 
 /** One effect's chains, as plain data. */
-export interface Firewall {
+export interface Chains {
   id: string;
   /** A drop in `mangle` comes before any ACCEPT in `filter`, and survives `iptables -F`. */
   table: 'mangle' | 'filter';
@@ -30,30 +18,12 @@ export interface Firewall {
   families: { family: Family; save: string; restore: string; rules: string[] }[];
 }
 
-/** The kernel counts a lease in 32 bits of jiffies, which can be as few as 49 days. */
-export const cutDuration = duration
-  .refine((seconds) => seconds <= 40 * 86_400, 'expected at most 40d for a network fault')
-  .describe('how long it lasts');
+type Hook = 'INPUT' | 'OUTPUT';
 
+const TARGETS = { drop: 'DROP', accept: 'RETURN', reject: 'REJECT', reset: 'REJECT --reject-with tcp-reset' };
 const HOOKS: Hook[] = ['INPUT', 'OUTPUT'];
 const EVERY_ADDRESS = { 4: '0.0.0.0', 6: '::' };
 const LEASE_MARGIN = 2;
-
-/** The steps of an effect that is a firewall and no more. */
-export const firewalling = {
-  apply: applyFirewall,
-  verify: verifyFirewall,
-  inspect: inspectFirewall,
-  revert: revertFirewall,
-};
-
-export function familyOf(address: string): Family {
-  return isIPv6(address.replace(/\/.*/, '')) ? 6 : 4;
-}
-
-export function hostFamilies(): Family[] {
-  return existsSync('/proc/net/if_inet6') ? [4, 6] : [4];
-}
 
 /** `GREMLINS_IPTABLES` picks a back end, as in `iptables-legacy`; otherwise the host's default is used. */
 export function iptablesProgram(family: Family): string {
@@ -64,35 +34,34 @@ export function iptablesProgram(family: Family): string {
   return family === 6 ? name.replace('ip', 'ip6') : name;
 }
 
-/** Changes nothing, and throws if the rules could not be installed here. */
-export function planFirewall(id: string, rules: FirewallRule[], seconds: number): Firewall {
+/** Changes nothing, and throws if iptables is missing. */
+export function planChains(id: string, rules: FirewallRule[], seconds: number): Chains {
   const families = hostFamilies().flatMap((family) => {
-    const own = rules.filter((rule) => (rule.family ?? family) === family);
-    const active = own.filter(({ hook }) =>
-      own.some((rule) => rule.hook === hook && rule.verdict !== 'RETURN'),
-    );
+    const active = activeRules(rules.filter((rule) => (rule.family ?? family) === family));
     if (active.length === 0) return [];
     const [save, restore] = ['save', 'restore'].map((verb) =>
       requireTool(`${iptablesProgram(family)}-${verb}`),
     ) as [string, string];
-    const lines = active.map(
-      ({ hook, match, verdict }) => `-A ${chain(id, hook)} ${match && `${match} `}-j ${verdict}`,
-    );
-    return [{ family, save, restore, rules: lines }];
+    return [
+      {
+        family,
+        save,
+        restore,
+        rules: active.map((rule) => `-A ${chain(id, hookOf(rule))} ${inWords(rule)}`),
+      },
+    ];
   });
-  requirePrivilege();
-  if (families.length === 0) throw new Error('there is no traffic on this host for the fault to act on');
   return {
     id,
     // REJECT is valid in `filter` alone.
-    table: rules.some(({ verdict }) => verdict.startsWith('REJECT')) ? 'filter' : 'mangle',
+    table: rules.some(({ verdict }) => verdict === 'reset' || verdict === 'reject') ? 'filter' : 'mangle',
     // In a user namespace the lease cannot be started, and a rule behind it would drop nothing.
     lease: inUserNamespace() ? null : Math.ceil(seconds) + LEASE_MARGIN,
     families,
   };
 }
 
-export function describeFirewall(firewall: Firewall): string[] {
+export function describeChains(firewall: Chains): string[] {
   return firewall.families.flatMap(({ family, rules }) =>
     [...rules, ...jumps(firewall, family, rules)].map(
       (rule) => `${iptablesProgram(family)} -t ${firewall.table} ${rule}`,
@@ -100,7 +69,7 @@ export function describeFirewall(firewall: Firewall): string[] {
   );
 }
 
-async function applyFirewall(firewall: Firewall): Promise<void> {
+export async function applyChains(firewall: Chains): Promise<void> {
   await everyFamily(firewall, ({ family, restore, rules }) => {
     const chains = hooksIn(firewall, rules).map((hook) => `:${chain(firewall.id, hook)} - [0:0]`);
     return commit(firewall, restore, [...chains, ...rules, ...jumps(firewall, family, rules)]);
@@ -111,7 +80,7 @@ async function applyFirewall(firewall: Firewall): Promise<void> {
     writeFileSync(leaseFile(firewall, family), `+${EVERY_ADDRESS[family]}\n`);
 }
 
-async function verifyFirewall(firewall: Firewall): Promise<void> {
+export async function verifyChains(firewall: Chains): Promise<void> {
   await everyFamily(firewall, async ({ family, save, rules }) => {
     const installed = await readOwn(firewall, save);
     const lease = leaseFile(firewall, family);
@@ -125,21 +94,14 @@ async function verifyFirewall(firewall: Firewall): Promise<void> {
   });
 }
 
-function inspectFirewall(firewall: Firewall): Promise<Lapse | undefined> {
-  const mend = async (remaining: number): Promise<void> => {
-    await revertFirewall(firewall);
-    await applyFirewall({ ...firewall, lease: firewall.lease && Math.ceil(remaining) + LEASE_MARGIN });
-    await verifyFirewall(firewall);
-  };
-  return verifyFirewall(firewall).then(
-    () => undefined,
-    () => ({ reason: 'another program changed the firewall', mend }),
-  );
+export async function replaceChains(old: Chains, chains: Chains, remaining: number): Promise<void> {
+  await removeChains(old);
+  await applyChains({ ...chains, lease: chains.lease && Math.ceil(remaining) + LEASE_MARGIN });
+  await verifyChains(chains);
 }
 
 /** Removes whatever of the effect's chains is there, and returns how many packets they stopped. */
-async function revertFirewall(firewall: Firewall): Promise<{ packets: number }> {
-  requirePrivilege();
+export async function removeChains(firewall: Chains): Promise<number> {
   const stopped = new Map<Family, number>();
   await everyFamily(firewall, ({ family, save, restore }) =>
     retryOnce(async () => {
@@ -160,25 +122,20 @@ async function revertFirewall(firewall: Firewall): Promise<{ packets: number }> 
       ]);
     }),
   );
-  return { packets: (stopped.get(4) ?? 0) + (stopped.get(6) ?? 0) };
-}
-
-export function requirePrivilege(): void {
-  if (!hasCapability('CAP_NET_ADMIN'))
-    throw new Error('changing the firewall needs root (CAP_NET_ADMIN). Run gremlins with sudo');
+  return (stopped.get(4) ?? 0) + (stopped.get(6) ?? 0);
 }
 
 /** Lets every family finish before it throws, so that no command is still running during the undo. */
 async function everyFamily(
-  firewall: Firewall,
-  work: (part: Firewall['families'][number]) => Promise<unknown>,
+  firewall: Chains,
+  work: (part: Chains['families'][number]) => Promise<unknown>,
 ): Promise<void> {
   const results = await Promise.allSettled(firewall.families.map(work));
   const failure = results.find((result) => result.status === 'rejected');
   if (failure) throw new Error(messageOf(failure.reason));
 }
 
-function commit({ id, table }: Firewall, restore: string, lines: string[]): Promise<string> {
+function commit({ id, table }: Chains, restore: string, lines: string[]): Promise<string> {
   return runTool([restore, '--noflush', '--wait'], {
     input: [`*${table}`, ...lines, 'COMMIT', ''].join('\n'),
     effect: id,
@@ -186,7 +143,7 @@ function commit({ id, table }: Firewall, restore: string, lines: string[]): Prom
 }
 
 async function readOwn(
-  { id, table }: Firewall,
+  { id, table }: Chains,
   save: string,
 ): Promise<{ chains: string[]; rules: { count: number; text: string }[]; isShadowed: boolean }> {
   const all = (await runTool([save, '--counters', '--table', table])).split('\n');
@@ -207,7 +164,33 @@ async function readOwn(
   };
 }
 
-function jumps(firewall: Firewall, family: Family, rules: string[]): string[] {
+function hookOf({ side }: FirewallRule): Hook {
+  return side === 'in' ? 'INPUT' : 'OUTPUT';
+}
+
+function inWords(rule: FirewallRule): string {
+  const { side, loopback, protocol, icmp, isReset, owner, family, verdict } = rule;
+  const { source, destination } = endsOf({ local: {}, remote: {}, ...rule }, side);
+  const range = (ports: Ports): string => `${ports}`.replace('-', ':');
+  return [
+    loopback !== undefined && `${loopback ? '' : '! '}-${side[0]} lo`,
+    source.address && `-s ${source.address}`,
+    destination.address && `-d ${destination.address}`,
+    protocol && `-p ${protocol}`,
+    icmp && `-p ${family === 6 ? 'ipv6-icmp' : 'icmp'}`,
+    typeof icmp === 'number' && `--icmpv6-type ${icmp}`,
+    source.port && `--sport ${range(source.port)}`,
+    destination.port && `--dport ${range(destination.port)}`,
+    isReset && '--tcp-flags RST RST',
+    // Whoever made a cgroup chose its name. The kernel allows no line break in one.
+    owner && `-m cgroup --path "${relative(owner.mount, owner.folder).replace(/["\\]/g, '\\$&')}"`,
+    `-j ${TARGETS[verdict]}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+}
+
+function jumps(firewall: Chains, family: Family, rules: string[]): string[] {
   const { id, lease } = firewall;
   const guard =
     lease === null
@@ -216,7 +199,7 @@ function jumps(firewall: Firewall, family: Family, rules: string[]): string[] {
   return hooksIn(firewall, rules).map((hook) => `-I ${hook} ${guard}-j ${chain(id, hook)}`);
 }
 
-function hooksIn({ id }: Firewall, rules: string[]): Hook[] {
+function hooksIn({ id }: Chains, rules: string[]): Hook[] {
   return HOOKS.filter((hook) => rules.some((rule) => rule.startsWith(`-A ${chain(id, hook)} `)));
 }
 
@@ -228,6 +211,6 @@ function leaseName(id: string, family: Family): string {
   return `gremlins-${id}-${family}`;
 }
 
-function leaseFile({ id }: Firewall, family: Family): string {
+function leaseFile({ id }: Chains, family: Family): string {
   return `/proc/${nodePid()}/net/xt_recent/${leaseName(id, family)}`;
 }

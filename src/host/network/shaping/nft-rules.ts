@@ -1,5 +1,6 @@
-import { familyOf } from '../firewall/iptables.ts';
-import { endsOf, type Pattern, type Side } from '../flows.ts';
+import { familyOf, matchFor, type Pattern, type Side } from '../flows.ts';
+import { chainScript, leasedTable } from '../nftables.ts';
+import { bitsOf, learnsConnections, type Selection } from './tags.ts';
 
 /** The packets of one direction on one device. */
 export interface Diversion {
@@ -11,14 +12,12 @@ export interface Diversion {
   mtu: number;
 }
 
-export interface Ruleset {
+export interface Ruleset extends Selection {
   table: string;
   lanes: Diversion[];
-  patterns: Pattern[];
-  spared: Pattern[];
-  /** Keeps a pattern that names no local address from matching what this host only forwards. */
-  addresses?: string[];
   duration: number;
+  /** Of its tags, if it has any. */
+  slot?: number;
   /** Either the share of packets to lose, or a place in the order of the effects that queue packets. */
   action: { loss: number } | { stage: number; relayed: boolean };
 }
@@ -29,8 +28,26 @@ export const LAST_STAGE = 2 ** 20 - 1;
 // queue's stage, and the hooks run in the order of their stages, so it goes on where it left off.
 const MARK = 0x67700000;
 const PRIORITY = -(2 ** 21);
-const LEASE_MARGIN = 3;
-
+/** `drop` would tell a local sender, and TCP would send again at once. A device that is not there tells nobody. */
+const NOWHERE = 2 ** 31 - 1;
+const FAMILIES = [
+  {
+    ip: 'ip',
+    type: 'ipv4_addr',
+    icmp: 'icmp',
+    id: 'ip id',
+    isFirst: 'ip frag-off & 0x3fff == 0x2000',
+    isLater: 'ip frag-off & 0x1fff != 0',
+  },
+  {
+    ip: 'ip6',
+    type: 'ipv6_addr',
+    icmp: 'icmpv6',
+    id: 'frag id',
+    isFirst: 'frag frag-off 0',
+    isLater: 'frag frag-off != 0',
+  },
+];
 /** A diversion's devices: the queue's way in, its way out, and the relay. */
 export function devicesOf({ name }: Diversion): { entry: string; exit: string; tap: string } {
   return { entry: `${name}a`, exit: `${name}b`, tap: `${name}t` };
@@ -54,41 +71,82 @@ export function nftScript(ruleset: Ruleset): string[] {
   }
   return [
     ...leasedTable(`netdev ${table}`, duration),
+    ...(learnsConnections(ruleset) ? connectionSets(table) : []),
+    ...(ruleset.slot === undefined ? [] : tagChains(ruleset, ruleset.slot)),
     ...lanes.flatMap((diversion) => diversionChains(ruleset, diversion)),
     ...[...hooks].flatMap(([hook, members], index) => hookChains(ruleset, `hook${index}`, hook, members)),
   ];
 }
 
-/** A table with the counter `hit`, and the set `lease` of protocols, which the kernel empties soon after `duration`. */
-export function leasedTable(table: string, duration: number): string[] {
-  const timeout = timeoutFor(duration);
-  return [
-    `add table ${table}`,
-    `add counter ${table} hit`,
-    `add set ${table} lease { type ether_type; flags timeout; elements = { ip ${timeout}, ip6 ${timeout} }; }`,
-  ];
+/** The connections that were tagged, by their far address and both ports as they are on the wire. */
+function connectionSets(table: string): string[] {
+  const learned = 'size 262144; flags dynamic, timeout; timeout 1h;';
+  return FAMILIES.flatMap(({ ip, type, icmp }) => [
+    `add set netdev ${table} ${ip}flows { type ${type} . inet_service . inet_service; ${learned} }`,
+    `add set netdev ${table} ${ip}pings { typeof ${ip} daddr . ${icmp} id; ${learned} }`,
+  ]);
 }
 
-/** The same script, with a lease for another duration. */
-export function withLease(script: string[], duration: number): string[] {
-  return script.map((line) =>
-    line.startsWith('add set ') ? line.replace(/timeout \d+d\d+s/g, timeoutFor(duration)) : line,
+/** How a packet going that way is looked up in each of those sets. */
+function connectionKeys(side: Side): { test: string; key: string; set: string }[] {
+  const [far, ports] = side === 'out' ? ['daddr', 'th dport . th sport'] : ['saddr', 'th sport . th dport'];
+  return FAMILIES.flatMap(({ ip, icmp }) => [
+    { test: 'meta l4proto { tcp, udp, sctp }', key: `${ip} ${far} . ${ports}`, set: `@${ip}flows` },
+    {
+      test: `${icmp} type { echo-request, echo-reply }`,
+      key: `${ip} ${far} . ${icmp} id`,
+      set: `@${ip}pings`,
+    },
+  ]);
+}
+
+/** They come before every queue, in which a packet loses its tags. */
+function tagChains(ruleset: Ruleset, slot: number): string[] {
+  if (!learnsConnections(ruleset)) return [];
+  const { chosen } = bitsOf(slot);
+  const rules = [
+    `meta mark ${hex(MARK)}-${hex(MARK + LAST_STAGE)} accept`,
+    ...connectionKeys('out').flatMap(({ test, key, set }) => [
+      `meta priority & ${chosen} != 0 ${test} update ${set} { ${key} }`,
+      // Another process may come to have the same ports.
+      `meta priority & ${chosen} == 0 ${test} delete ${set} { ${key} }`,
+    ]),
+    untag(chosen),
+  ];
+  return [...new Set(ruleset.lanes.map(({ device }) => device))].flatMap((device, index) =>
+    chain(ruleset.table, `tags${index}`, `egress device "${device}" priority ${PRIORITY - 1}`, rules),
   );
 }
 
-function timeoutFor(duration: number): string {
-  const lease = Math.ceil(duration) + LEASE_MARGIN;
-  return `timeout ${Math.floor(lease / 86_400)}d${lease % 86_400}s`;
+function untag(bit: number): string {
+  return `meta priority set meta priority & ${2 ** 32 - 1 - bit}`;
 }
 
-function diversionChains({ table, action }: Ruleset, diversion: Diversion): string[] {
+/** Only the first fragment of a datagram has its ports, so the others are known by its id. */
+function followsFragments({ ports, places }: Ruleset): boolean {
+  return ports !== undefined || places.length > 0;
+}
+
+function diversionChains(ruleset: Ruleset, diversion: Diversion): string[] {
+  const { table, action } = ruleset;
+  const { name } = diversion;
+  const fragments = followsFragments(ruleset) ? FAMILIES : [];
+  const own = (rule: string): string[] => [
+    ...fragments.map(
+      ({ ip, id }) =>
+        `add set netdev ${table} ${name}${ip} { typeof ${ip} saddr . ${id}; size 65536; flags dynamic, timeout; timeout 70s; }`,
+    ),
+    ...chain(table, name, '', [
+      ...fragments.map(({ ip, id, isFirst }) => `${isFirst} update @${name}${ip} { ${ip} saddr . ${id} }`),
+      rule,
+    ]),
+  ];
   const { entry, exit, tap } = devicesOf(diversion);
   const count = 'counter name hit';
   if ('loss' in action) {
-    // `drop` would tell a local sender, and TCP would send again at once. A device that is down tells nobody.
     const share = action.loss < 100 ? `numgen random mod 1000000 < ${Math.ceil(action.loss * 10_000)} ` : '';
-    const verdict = hookOf(diversion) === 'egress' ? `fwd to "${entry}"` : 'drop';
-    return chain(table, diversion.name, '', [`${share}${count} ${verdict}`]);
+    const verdict = hookOf(diversion) === 'egress' ? `fwd to ${NOWHERE}` : 'drop';
+    return own(`${share}${count} ${verdict}`);
   }
   // The destination address, by its offset: `ether daddr` would make the rule skip loopback's frames.
   const address = diversion.device === 'lo' ? `@ll,0,48 set 0x${diversion.mac.replaceAll(':', '')} ` : '';
@@ -96,18 +154,31 @@ function diversionChains({ table, action }: Ruleset, diversion: Diversion): stri
   const onArrival = (device: string, rule: string): string[] =>
     chain(table, device, `ingress device "${device}" priority 0`, [rule]);
   return [
-    ...chain(table, diversion.name, '', [`${count} ${action.relayed ? `fwd to "${tap}"` : enter}`]),
+    ...own(`${count} ${action.relayed ? `fwd to "${tap}"` : enter}`),
     ...(action.relayed ? onArrival(tap, enter) : []),
     ...(hookOf(diversion) === 'egress' ? onArrival(exit, `fwd to "${diversion.device}"`) : []),
   ];
 }
 
 function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Diversion[]): string[] {
-  const { table, action, patterns, spared, addresses } = ruleset;
+  const { table, action, patterns, spared, addresses, places, peers, forwarded, slot = 0 } = ruleset;
   const { device, side } = lanes[0] as Diversion;
   const stage = 'stage' in action ? action.stage : 0;
   const sparedSides: Side[] = device === 'lo' ? ['in', 'out'] : [side];
+  const { passed } = bitsOf(slot);
+  const isArrival = hookOf({ device, side }) === 'ingress' && device !== 'lo';
+  // On loopback `in` means toward a port, which is the way that the one who dialled it sends.
+  const wayOf = (own: Side): Side =>
+    device === 'lo' && !peers && places.length === 0 ? (own === 'in' ? 'out' : 'in') : own;
   const rules = [
+    // It comes back as another host's if the device's address has changed since the fault began.
+    ...(isArrival && stage > 0
+      ? [`meta mark ${hex(MARK + stage)} meta pkttype other meta pkttype set host`]
+      : []),
+    ...(isArrival ? ['meta pkttype other accept'] : []),
+    ...(forwarded && side === 'out' && device !== 'lo'
+      ? [`meta priority & ${passed} != 0 ${untag(passed)} accept`]
+      : []),
     'meta protocol != @lease accept',
     // A tagged frame is hit on its VLAN's own device.
     '@ll,96,16 0x8100 accept',
@@ -117,8 +188,18 @@ function hookChains(ruleset: Ruleset, name: string, hook: string, lanes: Diversi
     ...sparedSides.flatMap((each) => spared.map((pattern) => `${matchFor(pattern, each)} accept`)),
     ...lanes.flatMap((diversion) =>
       joinPeers(patternsOn(device, patterns))
-        .flatMap((pattern) => (addresses && device !== 'lo' ? toOwn(pattern, addresses) : [pattern]))
+        .flatMap((pattern) => (places.length > 0 && device !== 'lo' ? toOwn(pattern, addresses) : [pattern]))
         .map((pattern) => `${matchFor(pattern, diversion.side)} goto ${diversion.name}`),
+    ),
+    ...lanes.flatMap(({ name: own, side: way }) =>
+      [
+        ...(learnsConnections(ruleset)
+          ? connectionKeys(wayOf(way)).map(({ test, key, set }) => `${test} ${key} ${set}`)
+          : []),
+        ...(followsFragments(ruleset)
+          ? FAMILIES.map(({ ip, id, isLater }) => `${isLater} ${ip} saddr . ${id} @${own}${ip}`)
+          : []),
+      ].map((match) => `${match} goto ${own}`),
     ),
   ];
   return [
@@ -154,26 +235,8 @@ function toOwn(pattern: Pattern, addresses: string[]): Pattern[] {
   });
 }
 
-export function matchFor(pattern: Pattern, side: Side): string {
-  const { family, protocol } = pattern;
-  const { source, destination } = endsOf(pattern, side);
-  const ip = family === 6 ? 'ip6' : 'ip';
-  return [
-    family && `meta protocol ${ip}`,
-    source.address && `${ip} saddr ${source.address}`,
-    destination.address && `${ip} daddr ${destination.address}`,
-    source.port && `${protocol} sport ${source.port}`,
-    destination.port && `${protocol} dport ${destination.port}`,
-  ]
-    .filter(Boolean)
-    .join(' ');
-}
-
 function chain(table: string, name: string, hook: string, rules: string[]): string[] {
-  return [
-    `add chain netdev ${table} ${name}${hook && ` { type filter hook ${hook}; }`}`,
-    ...rules.map((rule) => `add rule netdev ${table} ${name} ${rule}`),
-  ];
+  return chainScript(`netdev ${table}`, name, hook, rules);
 }
 
 function hex(value: number): string {

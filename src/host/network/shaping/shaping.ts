@@ -3,14 +3,15 @@
 
 import { existsSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import { codeOf, messageOf } from '../../../core/errors.ts';
+import { attempt, codeOf, messageOf, SkipError } from '../../../core/errors.ts';
 import type { Measures } from '../../../core/events.ts';
 import type { Effect, EffectContext, Lapse, Plan, PrepareContext } from '../../../core/faults/effect.ts';
 import { helperEnded, stopHelpers } from '../../commands/helpers.ts';
-import { requireTool, retryOnce } from '../../commands/tools.ts';
+import { requireTool } from '../../commands/tools.ts';
 import {
   giveBack,
   type Returned,
+  readSetting,
   type Setting,
   settingsToBorrow,
   turnOn,
@@ -18,18 +19,28 @@ import {
 } from '../../kernel-settings.ts';
 import { nodePid } from '../../node.ts';
 import { readProcFile } from '../../proc.ts';
-import { requireAlive, type Serving, watched } from '../../processes/exits.ts';
+import { enter, leave, placeFor, requireInside, requireOccupied } from '../../resources/shared-cgroup.ts';
 import { inUserNamespace } from '../../self.ts';
-import { ownAddresses } from '../addresses.ts';
-import { requirePrivilege } from '../firewall/iptables.ts';
-import { inspectTable, isIntact, readTable, runBatch } from '../nftables.ts';
-import { isServed } from '../sockets.ts';
-import { requireSockets, selectTraffic } from '../traffic.ts';
+import { inspectNames, ownAddresses } from '../addresses.ts';
+import { requirePrivilege } from '../firewall/firewall.ts';
+import { patternsFor } from '../flows.ts';
+import {
+  inspectTable,
+  listChains,
+  readTable,
+  removeTable,
+  replaceTable,
+  requireIntact,
+  runBatch,
+  socketMatch,
+} from '../nftables.ts';
+import { selectTraffic, socketsAround } from '../traffic.ts';
 import type { TrafficSelector } from '../traffic-selector.ts';
-import { chooseDiversions, listLinks } from './links.ts';
-import { type Diversion, devicesOf, hookOf, LAST_STAGE, nftScript } from './nft-rules.ts';
+import { checkLayout, layoutOf, linksDigest, listLinks } from './links.ts';
+import { type Diversion, devicesOf, hookOf, LAST_STAGE, nftScript, type Ruleset } from './nft-rules.ts';
 import { requireTap, startRelay } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
+import { learnsConnections, type Selection, SLOTS, tagScript } from './tags.ts';
 
 /** What happens to the packets. */
 export interface Treatment {
@@ -48,11 +59,16 @@ export interface State {
   table: string;
   stage: number;
   lanes: Diversion[];
-  scripts: { ip: string[]; tc: string[]; nft: string[] };
+  scripts: { ip: string[]; tc: string[]; nft: string[]; tags?: string[] };
+  slot?: number;
+  /** Missing in a journal of version 0.1. */
+  ruleset: Ruleset;
+  names?: string[];
+  /** Of the devices, as `Layout` has it. */
+  identity: string;
   relay?: RelayOrder;
   settings: Setting[];
   drain: number;
-  targets: Serving[];
 }
 
 export interface Notes extends Returned {
@@ -61,6 +77,11 @@ export interface Notes extends Returned {
 
 type Context = EffectContext<State, Notes>;
 
+/** What `linksDigest` gave when the devices were last found to be as planned. */
+const digests = new WeakMap<State, string>();
+let lastSlot: number | undefined;
+
+const FORWARDING = ['/proc/sys/net/ipv4/ip_forward', '/proc/sys/net/ipv6/conf/all/forwarding'];
 const LONGEST_DRAIN = 2;
 const RELAY_START = 60;
 /** A diverted packet has lost its route. Without these, IPv4 takes one that returns to loopback for forged. */
@@ -73,7 +94,7 @@ const LOOPBACK_SETTINGS = ['route_localnet', 'accept_local'].map((name) => ({
 /** Loses or queues packets. Its faults share one kind, so that they see each other's stages and settings. */
 export const shaping: Effect<TrafficSelector & Treatment, State, Notes> = {
   kind: 'shape-traffic',
-  namespaces: ['net'],
+  namespaces: ['net', 'pid'],
   prepare,
   apply,
   verify,
@@ -88,25 +109,50 @@ async function prepare(
 ): Promise<Plan<State>> {
   const queued = loss === undefined;
   for (const tool of ['nft', 'ip', ...(queued ? ['tc'] : []), ...(relay ? ['socat'] : [])]) requireTool(tool);
-  const traffic = await selectTraffic(trafficSelector, ctx);
-  requireSockets(traffic);
-  const lanes = await chooseDiversions(traffic, queued, ctx);
+  const { ports, duration } = trafficSelector;
+  const mayBeTranslated = Boolean(trafficSelector.peers ?? ports);
+  const [traffic, links, chains] = await Promise.all([
+    selectTraffic(trafficSelector, ctx),
+    listLinks(),
+    mayBeTranslated && listChains(),
+  ]);
+  const { sides, patterns, peers, names } = traffic;
+  const places = traffic.matches.map((match) => placeFor(match));
+  const odd = places.find((place) => !socketMatch(place));
+  if (odd)
+    throw new Error(
+      `nft cannot follow the connections of ${odd.label} here. Name its ports or peers instead`,
+    );
+  const legacy = ['ip', 'ip6'].map((ip) => readProcFile(nodePid(), `net/${ip}_tables_names`));
+  const selection: Selection = {
+    ...{ sides, patterns, peers, ports, places, spared: traffic.spared, addresses: ownAddresses() },
+    translated: mayBeTranslated && /type nat |^nat$/m.test([chains, ...legacy].join('\n')),
+    forwarded:
+      sides.length === 2 && FORWARDING.some((file) => attempt(() => readSetting(file).trim()) === '1'),
+  };
+  const layout = layoutOf(links, selection, queued, ctx.id);
+  await checkLayout(layout, selection, ctx.log);
+  const { lanes, carriers, identity } = layout;
+  const slot = learnsConnections(selection) || selection.forwarded ? freeSlot(ctx) : undefined;
   const table = `gremlins_${ctx.id}`;
   const taken = new Set(ctx.others(({ stage }) => stage));
   let stage = 1 + (Number.parseInt(ctx.id, 36) % LAST_STAGE);
   while (taken.has(stage)) stage = 1 + (stage % LAST_STAGE);
 
+  const action = queued ? { stage, relayed: relay !== undefined } : { loss };
+  const ruleset = {
+    ...selection,
+    spared: [...selection.spared, ...carriers],
+    table,
+    lanes,
+    duration,
+    slot,
+    action,
+  };
   const scripts = {
     ip: lanes.flatMap((diversion) => linkCommands(diversion, queued, relay !== undefined)),
     tc: queued ? lanes.flatMap((diversion) => queueCommands(diversion, qdisc?.(diversion.mtu))) : [],
-    nft: nftScript({
-      ...traffic,
-      table,
-      lanes,
-      duration: trafficSelector.duration,
-      addresses: trafficSelector.targets && ownAddresses(),
-      action: queued ? { stage, relayed: relay !== undefined } : { loss },
-    }),
+    ...rulesOf(ruleset),
   };
   const onLoopback = queued && lanes.some(({ device }) => device === 'lo');
   // nftables may not rewrite a frame there.
@@ -121,65 +167,119 @@ async function prepare(
       stage,
       lanes,
       scripts,
-      relay: relay && { ...relay, lifetime: trafficSelector.duration + RELAY_START },
+      slot,
+      ruleset,
+      names,
+      identity,
+      relay: relay && { ...relay, lifetime: duration + RELAY_START },
       settings: onLoopback ? settingsToBorrow(LOOPBACK_SETTINGS, ctx) : [],
       drain: Math.min(wait, LONGEST_DRAIN),
-      targets: traffic.matches.map((match, index) => ({
-        ...watched(match),
-        ports: traffic.hits[index]?.ports ?? [],
-      })),
     },
     summary: `${verb} ${traffic.label}`,
     hits: traffic.hits,
     details: [
       ...(relay ? ['this kernel has no netem, so a relay holds the packets'] : []),
-      ...Object.entries(scripts).flatMap(([tool, lines]) => lines.map((line) => `${tool} ${line}`)),
+      ...Object.entries(scripts).flatMap(([tool, lines]) =>
+        lines.map((line) => `${tool === 'tags' ? 'nft' : tool} ${line}`),
+      ),
     ],
-    duration: trafficSelector.duration,
+    duration,
+    exclusive: slot === undefined ? [] : [`tag ${slot} of the packets`],
   };
 }
 
-async function apply({ lanes, scripts, relay, settings }: State, ctx: Context): Promise<void> {
+function rulesOf(ruleset: Ruleset): { nft: string[]; tags: string[] } {
+  const { table, slot, duration } = ruleset;
+  return {
+    nft: nftScript(ruleset),
+    tags: slot === undefined ? [] : tagScript(`inet ${table}`, ruleset, slot, duration),
+  };
+}
+
+/** Faults that begin together choose before either is in the journal, so this process also takes its slots in turn. */
+function freeSlot(ctx: PrepareContext<State, Notes>): number {
+  const taken = ctx.others(({ slot }) => slot ?? []);
+  lastSlot ??= Number.parseInt(ctx.id, 36);
+  for (let tries = 0; tries < SLOTS; tries++)
+    if (!taken.includes(++lastSlot % SLOTS)) return lastSlot % SLOTS;
+  throw new SkipError(`${SLOTS} faults are following connections already, which is the most at once`);
+}
+
+async function apply({ lanes, scripts, relay, settings, ruleset }: State, ctx: Context): Promise<void> {
+  for (const place of ruleset.places) enter(place, ctx.id);
   turnOn(settings);
-  if (relay) {
-    const started = await Promise.allSettled(
-      lanes.map((diversion) => startRelay(devicesOf(diversion).tap, relay, ctx.id)),
-    );
-    for (const result of started) if (result.status === 'rejected') throw result.reason;
-  }
-  const isUp = (line: string): boolean => line.endsWith(' up');
-  await runBatch(
-    'ip',
-    scripts.ip.filter((line) => !isUp(line)),
-    ctx.id,
-  );
+  const isNew = (line: string): boolean => line.startsWith('link add ');
+  const started = await Promise.allSettled([
+    ...(relay ? lanes.map((diversion) => startRelay(devicesOf(diversion).tap, relay, ctx.id)) : []),
+    runBatch('ip', scripts.ip.filter(isNew), ctx.id),
+  ]);
+  for (const result of started) if (result.status === 'rejected') throw result.reason;
   // Before they are up, or they would announce themselves on the real device.
   await keepFromIpv6(
     lanes.flatMap((diversion) => Object.values(devicesOf(diversion))),
     ctx.id,
   );
-  await runBatch('ip', scripts.ip.filter(isUp), ctx.id);
+  await runBatch(
+    'ip',
+    scripts.ip.filter((line) => !isNew(line)),
+    ctx.id,
+  );
   await runBatch('tc', scripts.tc, ctx.id);
   ctx.note({ diverting: true });
-  await runBatch('nft', scripts.nft, ctx.id).catch((error: unknown) => {
+  await runBatch('nft', [...scripts.nft, ...(scripts.tags ?? [])], ctx.id).catch((error: unknown) => {
     throw new Error(
       `${messageOf(error).split('\n')[0]}. This fault needs Linux 5.16 or later; see: gremlins doctor`,
     );
   });
 }
 
-async function verify({ table, scripts }: State): Promise<void> {
-  if (await isIntact(`netdev ${table}`, scripts.nft)) return;
-  throw new Error('the rules were not there when read back. Is another program rewriting the firewall?');
+async function verify({ table, scripts, ruleset }: State): Promise<void> {
+  ruleset.places.forEach(requireInside);
+  await requireIntact(`netdev ${table}`, scripts.nft);
 }
 
-async function inspect({ table, scripts, targets }: State, ctx: Context): Promise<Lapse | undefined> {
-  await requireAlive(targets, ctx, isServed);
+async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
+  const { table, scripts, ruleset, names } = state;
+  await requireOccupied(
+    ruleset.places,
+    ctx,
+    () => 'A process that takes its place is hit only on the same ports',
+  );
+  await requireSameDevices(state, ctx);
+  const mend = async (remaining: number): Promise<void> => {
+    await replaceTable(`netdev ${table}`, scripts.nft, remaining, ctx.id);
+    if (scripts.tags?.length) await replaceTable(`inet ${table}`, scripts.tags, remaining, ctx.id);
+  };
+  const follow = (peers: string[], remaining: number): Promise<void> => {
+    const pids = ruleset.places.flatMap(({ members }) => members.map(({ pid }) => pid));
+    const patterns = patternsFor({
+      ...ruleset,
+      peers,
+      sockets: pids.length > 0 ? socketsAround(pids) : undefined,
+    });
+    Object.assign(scripts, rulesOf(Object.assign(ruleset, { peers, patterns })));
+    return mend(remaining);
+  };
+  const moved = await inspectNames(names, ruleset.peers ?? [], follow);
+  const lapse =
+    (await inspectTable(`netdev ${table}`, scripts.nft, ctx.id)) ??
+    (scripts.tags?.length ? await inspectTable(`inet ${table}`, scripts.tags, ctx.id) : undefined);
+  return moved ?? (lapse && { ...lapse, mend });
+}
+
+async function requireSameDevices(state: State, { id }: Context): Promise<void> {
   const devices = readProcFile(nodePid(), 'net/dev');
-  const made = scripts.ip.flatMap((line) => line.match(/^link add (\S+)/)?.[1] ?? []);
+  const made = state.scripts.ip.flatMap((line) => line.match(/^link add (\S+)/)?.[1] ?? []);
   const lost = made.find((name) => !devices.includes(`${name}:`));
   if (lost) throw new Error(`another program removed the device ${lost}, so the fault no longer holds`);
-  return inspectTable(`netdev ${table}`, scripts.nft, ctx.id);
+  const digest = linksDigest();
+  if (digests.get(state) === digest) return;
+  const { identity } = layoutOf(await listLinks(), state.ruleset, 'stage' in state.ruleset.action, id);
+  if (identity !== state.identity)
+    throw new Error(
+      `the devices were ${state.identity} and are now ${identity}, so the fault no longer holds`,
+    );
+  digests.set(state, digest);
 }
 
 /** The packets of a relay that dies are lost. */
@@ -189,30 +289,30 @@ async function watch(_state: State, ctx: Context): Promise<void> {
 
 async function revert(state: State, ctx: Context): Promise<Measures> {
   requirePrivilege();
-  // Step by step, as two that revert at once may each lose the race for several of them.
-  const packets = ctx.notes.diverting ? await retryOnce(() => removeTable(state, ctx)) : 0;
+  const packets = ctx.notes.diverting ? await removeTables(state, ctx) : 0;
   await stopHelpers(ctx.id, 'SIGKILL');
-  const present = async (): Promise<string[]> => (await listLinks()).map(({ ifname }) => ifname);
-  const entries = state.lanes.map((diversion) => devicesOf(diversion).entry);
-  for (const name of (await present()).filter((each) => entries.includes(each))) {
-    await runBatch('ip', [`link delete ${name}`], ctx.id).catch(async (error: unknown) => {
-      if ((await present()).includes(name)) throw error;
-    });
-  }
+  const present = (): string[] =>
+    state.lanes
+      .map((lane) => devicesOf(lane).entry)
+      .filter((name) => readProcFile(nodePid(), 'net/dev').includes(`${name}:`));
+  // All at once, as the kernel takes a grace period over each.
+  const deletions = await Promise.allSettled(
+    present().map((name) => runBatch('ip', [`link delete ${name}`], ctx.id)),
+  );
+  for (const result of deletions)
+    if (result.status === 'rejected' && present().length > 0) throw result.reason;
+  for (const place of state.ruleset?.places ?? []) await leave(place, ctx.id);
   giveBack(state.settings, ctx);
   return { packets };
 }
 
-async function removeTable({ table, drain }: State, ctx: Context): Promise<number> {
-  const found = await readTable(`netdev ${table}`);
-  if (!found) return 0;
-  if (drain > 0) {
-    // No more packets enter, and those that wait are delivered.
-    await runBatch('nft', [`flush set netdev ${table} lease`], ctx.id);
+async function removeTables({ table, drain, scripts }: State, { id }: Context): Promise<number> {
+  if (drain > 0 && (await readTable(`netdev ${table}`))?.packets) {
+    // No more packets enter, and those that wait are delivered. Another healer may have removed the table by now.
+    await runBatch('nft', [`flush set netdev ${table} lease`], id).catch(() => {});
     await setTimeout(drain * 1000);
   }
-  await runBatch('nft', [`delete table netdev ${table}`], ctx.id);
-  return found.packets;
+  return removeTable(`netdev ${table}`, id, scripts.tags?.length ? [`inet ${table}`] : []);
 }
 
 async function keepFromIpv6(devices: string[], effect: string): Promise<void> {
@@ -232,7 +332,7 @@ async function keepFromIpv6(devices: string[], effect: string): Promise<void> {
 
 function linkCommands(diversion: Diversion, queued: boolean, relayed: boolean): string[] {
   const { entry, exit, tap } = devicesOf(diversion);
-  if (!queued) return hookOf(diversion) === 'egress' ? [`link add ${entry} type veth peer name ${exit}`] : [];
+  if (!queued) return [];
   return [
     `link add ${entry} mtu 65535 type veth peer name ${exit} mtu 65535`,
     ...(relayed ? [`link set ${tap} txqueuelen 30000`] : []),
