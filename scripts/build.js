@@ -58,7 +58,6 @@ const apart = await build({
   entryPoints: {
     grpc: 'src/proxy/grpc/index.ts',
     'demo-store': 'src/system-test/demo/store.ts',
-    relay: 'src/host/network/shaping/relay-main.ts',
   },
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
@@ -67,7 +66,13 @@ const apart = await build({
   // Bundled CommonJS libraries call `require`.
   banner: { js: "const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);" },
 });
-writeLicences([main, apart].flatMap(({ metafile }) => Object.keys(metafile.inputs)));
+// As CommonJS, since each of its two threads would otherwise start the loader of ES modules.
+const relay = await build({
+  ...common,
+  entryPoints: ['src/host/network/shaping/relay-main.ts'],
+  outfile: 'dist/relay.cjs',
+});
+writeLicences([main, apart, relay].flatMap(({ metafile }) => Object.keys(metafile.inputs)));
 
 /** An ES module with the exports of `source`, taken from the bundle. */
 async function writeFacade(source, file, loader, part) {

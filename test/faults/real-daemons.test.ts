@@ -56,7 +56,11 @@ await t.test('a start script is not handed its own exports, but keeps what its c
   file('bin/start', `#!/bin/sh\n. conf/db-env.sh\nexec ${SHARED_NODE} piling.js\n`);
   start(t, ['bin/start'], { cwd, env: { PATH: '/usr/bin', ROLE: 'primary' } });
   await serving(/piling.js/, 7003);
-  for (const _ of [1, 2, 3]) t.match(await kill({ port: 7003, start: ['bin/start'] }), passed);
+  for (const _ of [1, 2, 3])
+    t.match(await kill({ port: 7003, start: ['bin/start'] }), {
+      ...passed,
+      stderr: /appends to DB_OPTS, and/,
+    });
   const environment = procFile(await serving(/piling.js/, 7003), 'environ').split('\0');
   t.same(environment.filter((entry) => /^(DB_OPTS|ROLE|PATH)=/.test(entry)).sort(), [
     'DB_OPTS= -agent',

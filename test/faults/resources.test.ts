@@ -148,7 +148,7 @@ await t.test('after 100 short faults no helper and no zombie remains', async (t)
     running,
   ]);
   t.equal(String(outcome.stderr ?? outcome), 'done\n');
-  t.same(pidsMatching(/stress-ng|relay\.js|socat/), []);
+  t.same(pidsMatching(/stress-ng|relay\.cjs|socat/), []);
   t.notMatch(await run(['ps', '-eo', 'stat=,comm=']), /^Z/m);
 });
 

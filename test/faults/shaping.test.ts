@@ -207,7 +207,7 @@ await t.test('the kernel ends a loss with gremlins and its watchdog dead', async
 
 await t.test('a delay whose relay dies is ended, and does not become a cut', async (t) => {
   const { running } = await hold(t, fault('delayPackets', { delay: '5ms', peers: ONE, duration: 600 }));
-  const [relay] = pidsMatching(/relay\.js$/);
+  const [relay] = pidsMatching(/relay\.cjs$/);
   if (!relay) return t.match(await run(['tc', 'qdisc']), /netem/, 'this kernel needs no relay');
   process.kill(relay, 'SIGKILL');
   t.match(await running, { exitCode: 1, stderr: /the relay died/ });

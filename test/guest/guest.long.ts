@@ -168,7 +168,7 @@ await t.test('cgroup v2', async (t) => {
   await shell('systemctl stop alone shared');
 
   // A raw socket has no port, so only its cgroup can tell it. systemd's escapes put a backslash in that path.
-  await shell("systemd-run --unit 'the\\x2dpinger' ping -i 0.2 10.77.0.1");
+  await shell("systemd-run --service-type=exec --unit 'the\\x2dpinger' ping -i 0.2 10.77.0.1");
   const reconnect = await hold('isolateDaemons', { targets: 'ping' });
   t.match(
     await shell('ping -c 3 -i 0.3 10.77.0.1'),

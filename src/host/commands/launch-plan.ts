@@ -22,9 +22,9 @@ const SOURCE_FILE = /^[\w.][\w./-]*\.(py|[cm]?[jt]s|rb|pl|sh|jar|conf|cfg|ya?ml|
 export async function launchLike(found: Process, start: string[] | undefined, log: string): Promise<Launch> {
   const { pid } = found;
   const wrappers = wrappersLike(pid);
-  let environment = environmentOf(pid);
+  const had = environmentOf(pid);
   const variable = (name: string): string | undefined =>
-    environment.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1);
+    had.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1);
   const path = variable('PATH');
   const places = [linkOf(pid, 'cwd'), variable('PWD'), start && nodePath()].filter((place): place is string =>
     Boolean(place),
@@ -34,10 +34,12 @@ export async function launchLike(found: Process, start: string[] | undefined, lo
     ? absolute(start, directory)
     : commandAsItWas(found, path ?? '/bin:/usr/bin', directory);
   await checkRunnable(wrappers, program);
-  if (start) environment = withoutExports(environment, program);
+  const environment = start ? withoutExports(had, program) : had;
+  const namesIn = (entries: string[]): string[] => entries.map((entry) => entry.replace(/=.*/s, ''));
   return {
     command,
     environment: start && path === undefined ? [...environment, `PATH=${SYSTEM_PATH}`] : environment,
+    withheld: namesIn(had).filter((name) => !namesIn(environment).includes(name)),
     directory,
     wrappers,
     cgroups: otherCgroups(pid),

@@ -18,6 +18,8 @@ export interface Launch {
   wrappers: string[];
   /** Folders of the cgroups to join. */
   cgroups?: string[];
+  /** The variables that the process had and that this does not get, for messages. */
+  withheld?: string[];
   umask?: string;
   /** Files to append its output and errors to. Without them, both go to gremlins' standard error. */
   output?: [OutputFile, OutputFile];

@@ -88,9 +88,9 @@ export async function describeDaemons(
 export function describeRestart({ label, way }: Daemon): string {
   switch (way.by) {
     case 'start':
-      return `start ${label} again with: ${showCommand(way.launch.command)}${outputOf(way.launch)}`;
+      return `start ${label} again with: ${showCommand(way.launch.command)}${differencesOf(way.launch)}`;
     case 'relaunch':
-      return `relaunch ${label} as it was, in ${way.launch.directory}: ${showCommand(way.launch.command)}${outputOf(way.launch)}`;
+      return `relaunch ${label} as it was, in ${way.launch.directory}: ${showCommand(way.launch.command)}${differencesOf(way.launch)}`;
     case 'unit':
       return `${label} belongs to ${way.unit}, through which it goes down and up`;
     case 'supervisor':
@@ -121,10 +121,12 @@ export function hasGone(daemon: Daemon): boolean {
   return !daemon.members.some(isAlive);
 }
 
-/** Says where output goes that has lost its pipe or terminal. */
-export function outputOf({ output }: Launch): string {
+/** Says how the new process will differ from the old, if it will. */
+export function differencesOf({ output, withheld = [] }: Launch): string {
   const kept = output?.find(({ isOurs }) => isOurs);
-  return kept ? `. Its output goes to ${kept.path}` : '';
+  const without =
+    withheld.length > 0 ? `. Its script appends to ${withheld.join(', ')}, and so is not given that` : '';
+  return `${without}${kept ? `. Its output goes to ${kept.path}` : ''}`;
 }
 
 function likenessOf(pid: number): string {

@@ -9,7 +9,7 @@ import { type Identity, isAlive, listProcesses, TICKS_PER_SECOND, ticksSinceBoot
 import { type Match, ProcessTable } from '../processes/find.ts';
 import { updatePidFile } from '../processes/pid-file.ts';
 import { showUnit, startUnit, unitsOf } from '../systemd.ts';
-import { type Daemon, outputOf, relativesOf, twinsAmong } from './daemon.ts';
+import { type Daemon, differencesOf, relativesOf, twinsAmong } from './daemon.ts';
 import { holdsPortOf, successors } from './successors.ts';
 import type { Service } from './units.ts';
 
@@ -97,7 +97,7 @@ async function startAgain(
   note: (launcher: Identity) => void,
 ): Promise<number> {
   const { identity, exit } = await launch(plan, id, note);
-  if (outputOf(plan)) log.info(`started ${daemon.label} again${outputOf(plan)}`);
+  if (differencesOf(plan)) log.info(`started ${daemon.label} again${differencesOf(plan)}`);
   let failure: string | undefined;
   void exit.then((how) => {
     failure = how;

@@ -46,7 +46,7 @@ function start(): void {
   }
   const { port1, port2 } = new MessageChannel();
   const waiting = new Int32Array(new SharedArrayBuffer(4));
-  new Worker(new URL(import.meta.url), { workerData: { port: port2, waiting }, transferList: [port2] }).once(
+  new Worker(__filename, { workerData: { port: port2, waiting }, transferList: [port2] }).once(
     'message',
     () => receive({ port: port1, waiting }),
   );

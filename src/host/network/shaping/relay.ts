@@ -28,7 +28,7 @@ export function requireTap(): void {
 /** Makes a TAP device that gives each frame back after a delay. The device goes when its relay does. */
 export async function startRelay(tap: string, order: RelayOrder, effect: string): Promise<void> {
   // Node cannot make the device, so socat does, and then becomes the relay. No path passes through its parser.
-  const become = ['EXEC:env -S $', '{RELAY_NODE} relay.js,nofork'].join('');
+  const become = ['EXEC:env -S $', '{RELAY_NODE} relay.cjs,nofork'].join('');
   const command = [requireTool('socat'), `TUN,tun-type=tap,tun-name=${tap},iff-no-pi`, become];
   const env = { RELAY_NODE: process.execPath, RELAY_ORDER: JSON.stringify(order) };
   const relay = startHelper(effect, command, join(PACKAGE_ROOT, 'dist'), env);
