@@ -290,7 +290,7 @@ async function watch(_state: State, ctx: Context): Promise<void> {
 async function revert(state: State, ctx: Context): Promise<Measures> {
   requirePrivilege();
   const packets = ctx.notes.diverting ? await removeTables(state, ctx) : 0;
-  await stopHelpers(ctx.id, 'SIGKILL');
+  const stopped = stopHelpers(ctx.id, 'SIGKILL');
   const present = (): string[] =>
     state.lanes
       .map((lane) => devicesOf(lane).entry)
@@ -299,6 +299,7 @@ async function revert(state: State, ctx: Context): Promise<Measures> {
   const deletions = await Promise.allSettled(
     present().map((name) => runBatch('ip', [`link delete ${name}`], ctx.id)),
   );
+  await stopped;
   for (const result of deletions)
     if (result.status === 'rejected' && present().length > 0) throw result.reason;
   for (const place of state.ruleset?.places ?? []) await leave(place, ctx.id);
