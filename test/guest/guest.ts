@@ -43,21 +43,27 @@ export async function bootGuest() {
     ...['-drive', `file=${name}.image,if=none,format=raw,id=${name}`],
     ...['-device', `nvme-ns,drive=${name},nsid=${index + 1}`],
   ]);
-  const qemu = spawn(
-    'qemu-system-x86_64',
-    [
-      ...'-accel tcg -m 1024 -nic none -display none -monitor none -device nvme,serial=disks'.split(' '),
-      ...['-serial', 'file:console.log', '-serial', 'stdio', '-kernel', join(CACHE, 'kernel'), ...disks],
-      ...['-append', 'root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet mitigations=off gremlins-guest'],
-    ],
-    { cwd: folder, stdio: ['pipe', 'pipe', 'inherit'] },
-  );
-  // It ends with the lab.
-  for (const handle of [qemu, qemu.stdin, qemu.stdout]) handle.unref();
-
+  const values = [
+    ...'-accel tcg -m 1024 -nic none -display none -monitor none -no-reboot -device nvme,serial=disks'.split(
+      ' ',
+    ),
+    ...['-serial', 'file:console.log', '-serial', 'stdio', '-kernel', join(CACHE, 'kernel'), ...disks],
+    ...['-append', 'root=/dev/nvme0n1 rw rootwait console=ttyS0 mitigations=off gremlins-guest'],
+  ];
+  let qemu;
   let boots = 0;
   const answers = [];
-  createInterface(qemu.stdout).on('line', (line) => (line.endsWith('booted') ? boots++ : answers.push(line)));
+  // Each boot has a new qemu. After a warm reset the guest sometimes hangs once it has mounted its root.
+  function powerOn() {
+    qemu = spawn('qemu-system-x86_64', values, { cwd: folder, stdio: ['pipe', 'pipe', 'inherit'] });
+    qemu.once('exit', (status) => status === 0 && powerOn());
+    // It ends with the lab.
+    for (const handle of [qemu, qemu.stdin, qemu.stdout]) handle.unref();
+    createInterface(qemu.stdout).on('line', (line) =>
+      line.endsWith('booted') ? boots++ : answers.push(line),
+    );
+  }
+  powerOn();
   const booted = (count) => until(`boot ${count} is done`, () => boots >= count, 600);
   async function shell(script) {
     answers.length = 0;
