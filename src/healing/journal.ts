@@ -20,8 +20,9 @@ import {
 } from './entry.ts';
 import { ownHolder, pidOf } from './holder.ts';
 import { addListing } from './listings.ts';
+import { isHere, neighboursOf } from './neighbours.ts';
 import { isOrphan } from './recovery.ts';
-import { isHere, neighboursOf, note, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
+import { note, PATIENCE, revertHeld, whileBusy } from './reverting.ts';
 import { Watchdog } from './watchdog.ts';
 
 /** Seconds past an effect's end after which the watchdog takes its owner for hung. */

@@ -18,7 +18,8 @@ import {
 } from './entry.ts';
 import { type Holder, isDead, isFromThisBoot, ownHolder } from './holder.ts';
 import { removeDeadListings } from './listings.ts';
-import { foreignNamespace, isHere, neighboursOf, note, revertHeld } from './reverting.ts';
+import { foreignNamespace, isHere, neighboursOf } from './neighbours.ts';
+import { note, revertHeld } from './reverting.ts';
 
 /** Seconds that `heal` gives a live owner to start its own undo, by the phase that it is in. */
 const COURTESY: Partial<Record<Entry['progress']['phase'], number>> = { holding: 1, applying: 5 };

@@ -1,12 +1,11 @@
 // Loss, delay and rate limits. The host's own devices and their qdiscs are never changed: an nftables hook
 // diverts the chosen packets through a veth pair of the effect's own, which has the qdisc and hands them back.
 
-import { existsSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import { attempt, codeOf, messageOf, SkipError } from '../../../core/errors.ts';
+import { attempt, messageOf, SkipError } from '../../../core/errors.ts';
 import type { Measures } from '../../../core/events.ts';
 import type { Effect, EffectContext, Lapse, Plan, PrepareContext } from '../../../core/faults/effect.ts';
-import { helperEnded, stopHelpers } from '../../commands/helpers.ts';
+import { helperEnded } from '../../commands/helpers.ts';
 import { requireTool } from '../../commands/tools.ts';
 import {
   giveBack,
@@ -15,7 +14,6 @@ import {
   type Setting,
   settingsToBorrow,
   turnOn,
-  writeSetting,
 } from '../../kernel-settings.ts';
 import { nodePid } from '../../node.ts';
 import { readProcFile } from '../../proc.ts';
@@ -36,9 +34,17 @@ import {
 } from '../nftables.ts';
 import { selectTraffic, socketsAround } from '../traffic.ts';
 import type { TrafficSelector } from '../traffic-selector.ts';
-import { checkLayout, layoutOf, linksDigest, listLinks } from './links.ts';
-import { type Diversion, devicesOf, hookOf, LAST_STAGE, nftScript, type Ruleset } from './nft-rules.ts';
-import { requireTap, startRelay } from './relay.ts';
+import {
+  type Devices,
+  linkCommands,
+  makeDevices,
+  queueCommands,
+  removeDevices,
+  requireSameDevices,
+} from './devices.ts';
+import { checkLayout, layoutOf, listLinks } from './links.ts';
+import { LAST_STAGE, nftScript, type Ruleset } from './nft-rules.ts';
+import { requireTap } from './relay.ts';
 import type { RelayOrder } from './relay-main.ts';
 import { learnsConnections, type Selection, SLOTS, tagScript } from './tags.ts';
 
@@ -55,18 +61,14 @@ export interface Treatment {
   wait?: number;
 }
 
-export interface State {
+export interface State extends Devices {
   table: string;
   stage: number;
-  lanes: Diversion[];
-  scripts: { ip: string[]; tc: string[]; nft: string[]; tags?: string[] };
+  scripts: Devices['scripts'] & { nft: string[]; tags?: string[] };
   slot?: number;
   /** Missing in a journal of version 0.1. */
   ruleset: Ruleset;
   names?: string[];
-  /** Of the devices, as `Layout` has it. */
-  identity: string;
-  relay?: RelayOrder;
   settings: Setting[];
   drain: number;
 }
@@ -77,8 +79,6 @@ export interface Notes extends Returned {
 
 type Context = EffectContext<State, Notes>;
 
-/** What `linksDigest` gave when the devices were last found to be as planned. */
-const digests = new WeakMap<State, string>();
 let lastSlot: number | undefined;
 
 const FORWARDING = ['/proc/sys/net/ipv4/ip_forward', '/proc/sys/net/ipv6/conf/all/forwarding'];
@@ -205,26 +205,11 @@ function freeSlot(ctx: PrepareContext<State, Notes>): number {
   throw new SkipError(`${SLOTS} faults are following connections already, which is the most at once`);
 }
 
-async function apply({ lanes, scripts, relay, settings, ruleset }: State, ctx: Context): Promise<void> {
+async function apply(state: State, ctx: Context): Promise<void> {
+  const { scripts, settings, ruleset } = state;
   for (const place of ruleset.places) enter(place, ctx.id);
   turnOn(settings);
-  const isNew = (line: string): boolean => line.startsWith('link add ');
-  const started = await Promise.allSettled([
-    ...(relay ? lanes.map((diversion) => startRelay(devicesOf(diversion).tap, relay, ctx.id)) : []),
-    runBatch('ip', scripts.ip.filter(isNew), ctx.id),
-  ]);
-  for (const result of started) if (result.status === 'rejected') throw result.reason;
-  // Before they are up, or they would announce themselves on the real device.
-  await keepFromIpv6(
-    lanes.flatMap((diversion) => Object.values(devicesOf(diversion))),
-    ctx.id,
-  );
-  await runBatch(
-    'ip',
-    scripts.ip.filter((line) => !isNew(line)),
-    ctx.id,
-  );
-  await runBatch('tc', scripts.tc, ctx.id);
+  await makeDevices(state, ctx.id);
   ctx.note({ diverting: true });
   await runBatch('nft', [...scripts.nft, ...(scripts.tags ?? [])], ctx.id).catch((error: unknown) => {
     throw new Error(
@@ -245,7 +230,7 @@ async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
     ctx,
     () => 'A process that takes its place is hit only on the same ports',
   );
-  await requireSameDevices(state, ctx);
+  await requireSameDevices(state, ruleset, ctx.id);
   const mend = async (remaining: number): Promise<void> => {
     await replaceTable(`netdev ${table}`, scripts.nft, remaining, ctx.id);
     if (scripts.tags?.length) await replaceTable(`inet ${table}`, scripts.tags, remaining, ctx.id);
@@ -267,21 +252,6 @@ async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
   return moved ?? (lapse && { ...lapse, mend });
 }
 
-async function requireSameDevices(state: State, { id }: Context): Promise<void> {
-  const devices = readProcFile(nodePid(), 'net/dev');
-  const made = state.scripts.ip.flatMap((line) => line.match(/^link add (\S+)/)?.[1] ?? []);
-  const lost = made.find((name) => !devices.includes(`${name}:`));
-  if (lost) throw new Error(`another program removed the device ${lost}, so the fault no longer holds`);
-  const digest = linksDigest();
-  if (digests.get(state) === digest) return;
-  const { identity } = layoutOf(await listLinks(), state.ruleset, 'stage' in state.ruleset.action, id);
-  if (identity !== state.identity)
-    throw new Error(
-      `the devices were ${state.identity} and are now ${identity}, so the fault no longer holds`,
-    );
-  digests.set(state, digest);
-}
-
 /** The packets of a relay that dies are lost. */
 async function watch(_state: State, ctx: Context): Promise<void> {
   throw new Error(`the relay died (${await helperEnded(ctx.id)}), so the delay was ended`);
@@ -290,18 +260,7 @@ async function watch(_state: State, ctx: Context): Promise<void> {
 async function revert(state: State, ctx: Context): Promise<Measures> {
   requirePrivilege();
   const packets = ctx.notes.diverting ? await removeTables(state, ctx) : 0;
-  const stopped = stopHelpers(ctx.id, 'SIGKILL');
-  const present = (): string[] =>
-    state.lanes
-      .map((lane) => devicesOf(lane).entry)
-      .filter((name) => readProcFile(nodePid(), 'net/dev').includes(`${name}:`));
-  // All at once, as the kernel takes a grace period over each.
-  const deletions = await Promise.allSettled(
-    present().map((name) => runBatch('ip', [`link delete ${name}`], ctx.id)),
-  );
-  await stopped;
-  for (const result of deletions)
-    if (result.status === 'rejected' && present().length > 0) throw result.reason;
+  await removeDevices(state, ctx.id);
   for (const place of state.ruleset?.places ?? []) await leave(place, ctx.id);
   giveBack(state.settings, ctx);
   return { packets };
@@ -314,45 +273,4 @@ async function removeTables({ table, drain, scripts }: State, { id }: Context): 
     await setTimeout(drain * 1000);
   }
   return removeTable(`netdev ${table}`, id, scripts.tags?.length ? [`inet ${table}`] : []);
-}
-
-async function keepFromIpv6(devices: string[], effect: string): Promise<void> {
-  const present = devices.filter((name) => existsSync(`/proc/${nodePid()}/net/dev_snmp6/${name}`));
-  try {
-    for (const name of present) writeSetting(`/proc/sys/net/ipv6/conf/${name}/disable_ipv6`, '1');
-  } catch (error) {
-    // A container has /proc/sys read-only. There they can at least go without an address.
-    if (codeOf(error) !== 'EROFS') throw error;
-    await runBatch(
-      'ip',
-      present.map((name) => `link set ${name} addrgenmode none`),
-      effect,
-    );
-  }
-}
-
-function linkCommands(diversion: Diversion, queued: boolean, relayed: boolean): string[] {
-  const { entry, exit, tap } = devicesOf(diversion);
-  if (!queued) return [];
-  return [
-    `link add ${entry} mtu 65535 type veth peer name ${exit} mtu 65535`,
-    ...(relayed ? [`link set ${tap} txqueuelen 30000`] : []),
-    // With the real device's address, the way out does not take arriving frames for another host's.
-    `link set ${exit} address ${diversion.mac}`,
-    ...[entry, exit, ...(relayed ? [tap] : [])].map((name) => `link set ${name} arp off up`),
-  ];
-}
-
-function queueCommands(diversion: Diversion, qdisc: string | undefined): string[] {
-  const { entry, exit } = devicesOf(diversion);
-  return [
-    ...(qdisc ? [`qdisc add dev ${entry} root ${qdisc}`] : []),
-    // Only tc can make a packet arrive again. One that leaves goes back by nftables, as tc's would skip the hooks.
-    ...(hookOf(diversion) === 'ingress'
-      ? [
-          `qdisc add dev ${exit} ingress`,
-          `filter add dev ${exit} ingress u32 match u32 0 0 action mirred ingress redirect dev ${diversion.device}`,
-        ]
-      : []),
-  ];
 }
