@@ -6,7 +6,8 @@ import { parsed } from './validate.ts';
 export type Duration = number | string;
 
 const UNITS: Record<string, number> = { us: 1e-6, ms: 1e-3, s: 1, m: 60, h: 3600, d: 86_400 };
-const LONGEST = 365 * 86_400;
+/** The longest duration that there is. */
+export const FOR_EVER = 365 * 86_400;
 const NUMBER = String.raw`(\d+(?:\.\d+)?|\.\d+)`;
 const PART = new RegExp(`${NUMBER} ?(us|ms|s|m|h|d) ?`, 'g');
 const BARE = new RegExp(`^${NUMBER}$`);
@@ -73,7 +74,7 @@ export function formatDuration(seconds: number): string {
 
 function toSeconds(value: unknown): number | undefined {
   const seconds = typeof value === 'string' ? readText(value.trim().toLowerCase()) : value;
-  return typeof seconds === 'number' && seconds >= 0 && seconds <= LONGEST ? seconds : undefined;
+  return typeof seconds === 'number' && seconds >= 0 && seconds <= FOR_EVER ? seconds : undefined;
 }
 
 function readText(text: string): number | undefined {

@@ -13,12 +13,17 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { attempt, codeOf } from '../core/errors.ts';
 
 /** Empty for a folder that is not there. */
 export function listFolder(path: string): string[] {
   return attempt(() => readdirSync(path), ['ENOENT']) ?? [];
+}
+
+/** The paths in a folder that another user controls. Empty if it cannot be read. */
+export function listForeignFolder(folder: string): string[] {
+  return (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
 }
 
 /** Like `rmSync` with `force`, which takes a millisecond to load. */

@@ -63,6 +63,10 @@ export function isAlive(identity: Identity): boolean {
   return current(identity) !== undefined;
 }
 
+export function isAmong({ pid, start }: Identity, others: readonly Identity[]): boolean {
+  return others.some((other) => other.pid === pid && other.start === start);
+}
+
 export function identityOf({ pid, start }: Identity): Identity {
   return { pid, start };
 }

@@ -1,7 +1,7 @@
-import { existsSync, readdirSync, realpathSync } from 'node:fs';
+import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, normalize } from 'node:path';
 import { attempt } from '../../core/errors.ts';
-import { isWritable, pathsIn, readForeignFile } from '../files.ts';
+import { isWritable, listForeignFolder, pathsIn, readForeignFile } from '../files.ts';
 import { nodePath } from '../node.ts';
 import { commandLineOf, environmentOf, linkOf, type Process, statusOf } from '../proc.ts';
 import { isScript } from '../processes/names.ts';
@@ -112,7 +112,7 @@ function withoutExports(environment: string[], program: string): string[] {
     ...['conf', 'etc/hadoop', 'libexec'].map((name) => join(home, name)),
     ...configured,
   ]
-    .flatMap((folder) => (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name)))
+    .flatMap(listForeignFolder)
     .filter((file) => file.endsWith('.sh') || basename(program).startsWith(`${basename(file)}-`));
   const text = [program, ...scripts]
     .map(read)

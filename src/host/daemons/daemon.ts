@@ -55,7 +55,7 @@ export async function describeDaemons(
   for (const match of matches) {
     const { leader, members, label, selector } = match;
     const { name, args, pidFile } = selector;
-    const ports = portsOf(socketsOf(members.map(({ pid }) => pid)));
+    const ports = listening(match);
     const way = await restartMethodFor(match, ports, comeBack, table, stateFolder);
     const daemon: Daemon = {
       label,
@@ -166,4 +166,9 @@ async function restartMethodFor(
       `${label} could not be started again, so it was left alone: ${messageOf(error)}. ${cure}`,
     );
   }
+}
+
+/** The ports on which its processes listen. */
+export function listening({ members }: Match): number[] {
+  return portsOf(socketsOf(members.map(({ pid }) => pid)));
 }

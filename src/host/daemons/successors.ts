@@ -3,20 +3,23 @@ import { systemClock } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { attempt } from '../../core/errors.ts';
 import type { EffectContext } from '../../core/faults/effect.ts';
-import { isEphemeral, portsOf, socketsOf } from '../network/sockets.ts';
-import { commandLineOf, environmentOf, type Identity, readProcess, TICKS_PER_SECOND } from '../proc.ts';
+import { isEphemeral } from '../network/sockets.ts';
+import {
+  commandLineOf,
+  environmentOf,
+  type Identity,
+  isAmong,
+  readProcess,
+  TICKS_PER_SECOND,
+} from '../proc.ts';
 import { type Match, ProcessTable } from '../processes/find.ts';
 import { namesOf } from '../processes/names.ts';
 import { readPidFile } from '../processes/pid-file.ts';
-import { type Daemon, relativesOf, twinsAmong } from './daemon.ts';
+import { type Daemon, listening, relativesOf, twinsAmong } from './daemon.ts';
 
 /** Those of its relatives, started since `since`, that are or are about to be this daemon again. */
 export function successors(daemon: Daemon, relatives: Match[], since: number, launcher?: Identity): Match[] {
-  const recent = relatives.filter(
-    ({ leader }) =>
-      leader.start >= since &&
-      !daemon.members.some(({ pid, start }) => pid === leader.pid && start === leader.start),
-  );
+  const recent = relatives.filter(({ leader }) => leader.start >= since && !isAmong(leader, daemon.members));
   const launched = recent.filter(({ leader }) => leader.session === launcher?.pid);
   if (launched.length > 0) return launched;
   const twins = twinsAmong(recent, daemon);
@@ -81,8 +84,4 @@ function mayBe({ ports, marks: { name, args, pidFile } }: Daemon, match: Match):
   if (args === undefined) return name !== undefined;
   const line = commandLineOf(pid).join(' ').trimEnd();
   return typeof args === 'string' ? line.includes(args) : new RegExp(args.regex, args.flags).test(line);
-}
-
-function listening({ members }: Match): number[] {
-  return portsOf(socketsOf(members.map(({ pid }) => pid)));
 }

@@ -54,18 +54,19 @@ export async function inspectTable(
   };
 }
 
-/** In one transaction. Adding the table first lets it be deleted whether or not it is there. */
+/** Adding the table first lets it be deleted whether or not it is there, as when another healer has just removed it. */
+function deletionOf(table: string): string[] {
+  return [`add table ${table}`, `delete table ${table}`];
+}
+
+/** In one transaction. */
 export function replaceTable(
   table: string,
   script: string[],
   remaining: number,
   effect: string,
 ): Promise<void> {
-  return runBatch(
-    'nft',
-    [`add table ${table}`, `delete table ${table}`, ...withLease(script, remaining)],
-    effect,
-  );
+  return runBatch('nft', [...deletionOf(table), ...withLease(script, remaining)], effect);
 }
 
 /** The host's chains, or undefined where nft or the kernel's part of it is missing. */
@@ -125,11 +126,6 @@ export function chainScript(table: string, name: string, hook: string, rules: st
 export async function removeTable(table: string, effect: string, others: string[] = []): Promise<number> {
   const found = await readTable(table);
   const tables = found ? [table, ...others] : others;
-  // Adding it first lets it be deleted even if another healer just has.
-  await runBatch(
-    'nft',
-    tables.flatMap((each) => [`add table ${each}`, `delete table ${each}`]),
-    effect,
-  );
+  await runBatch('nft', tables.flatMap(deletionOf), effect);
   return found?.packets ?? 0;
 }

@@ -2,7 +2,7 @@ import type { Hit } from '../../core/events.ts';
 import type { PrepareContext } from '../../core/faults/effect.ts';
 import { plainAddress } from '../../input/addresses.ts';
 import { nodePid } from '../node.ts';
-import { linkOf } from '../proc.ts';
+import { type Identity, linkOf } from '../proc.ts';
 import { findTargets, hitOf, labelsOf, type Match } from '../processes/find.ts';
 import { ownAddresses, resolvePeers } from './addresses.ts';
 import { requirePrivilege } from './firewall/firewall.ts';
@@ -39,7 +39,7 @@ export async function selectTraffic(
       `${label} is in another namespace. Run gremlins there: nsenter --target ${leader.pid} --net gremlins ...`,
     );
   }
-  const sockets = targets && socketsAround(matches.flatMap(({ members }) => members.map(({ pid }) => pid)));
+  const sockets = socketsAround(matches);
   const patterns = patternsFor({ peers, ports, sockets, addresses: ownAddresses() });
 
   const ssh = spareSsh ? await sshPorts() : [];
@@ -91,7 +91,10 @@ export async function selectTraffic(
   };
 }
 
-export function socketsAround(pids: number[]): Choice['sockets'] {
+/** The targets' sockets as they are now, and those of everybody else. Undefined without targets. */
+export function socketsAround(targets: readonly { members: Identity[] }[]): Choice['sockets'] {
+  if (targets.length === 0) return undefined;
+  const pids = targets.flatMap(({ members }) => members.map(({ pid }) => pid));
   const all = listSockets();
   const own = new Set(socketsOf(pids, all));
   return { own: [...own], others: all.filter((socket) => !own.has(socket)) };

@@ -1,6 +1,6 @@
 import { poll } from '../../core/clock.ts';
 import type { EffectContext } from '../../core/faults/effect.ts';
-import { type Identity, identityOf, isAlive } from '../proc.ts';
+import { type Identity, identityOf, isAlive, isAmong } from '../proc.ts';
 
 /** A target, as a fault that is held on it knows it. */
 export interface Watched {
@@ -28,11 +28,10 @@ export function announceKill(members: Identity[], ctx: Pick<EffectContext, 'anno
 }
 
 /** Whether a kill has this process in hand, and so decides when it runs and when it comes back. */
-export function isBeingKilled({ pid, start }: Identity, ctx: Pick<EffectContext, 'others'>): boolean {
-  const isIt = (member: Identity): boolean => member.pid === pid && member.start === start;
+export function isBeingKilled(member: Identity, ctx: Pick<EffectContext, 'others'>): boolean {
   return ctx
     .others(
-      ({ daemons }: { daemons: Watched[] }) => daemons.some(({ members }) => members.some(isIt)),
+      ({ daemons }: { daemons: Watched[] }) => daemons.some(({ members }) => isAmong(member, members)),
       'kill',
     )
     .includes(true);

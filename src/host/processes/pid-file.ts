@@ -1,16 +1,7 @@
-import {
-  closeSync,
-  constants,
-  fstatSync,
-  ftruncateSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  writeSync,
-} from 'node:fs';
-import { join, resolve } from 'node:path';
+import { closeSync, constants, fstatSync, ftruncateSync, openSync, readFileSync, writeSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { attempt, codeOf, SkipError } from '../../core/errors.ts';
-import { pathsIn, readForeignFile } from '../files.ts';
+import { listForeignFolder, pathsIn, readForeignFile } from '../files.ts';
 import { linksTo } from '../path-ownership.ts';
 import {
   commandLineOf,
@@ -50,10 +41,17 @@ export function pidFilesOf({ pid }: Identity, given?: string): string[] {
   const variables = environmentOf(pid).flatMap((entry) => entry.match(/^\w*PID\w*=(\/.*)/)?.[1] ?? []);
   const directory = linkOf(pid, 'cwd') ?? '/';
   const mentioned = pathsIn(commandLineOf(pid), directory).map((path) => resolve(directory, path));
-  const list = (folder: string): string[] =>
-    (attempt(() => readdirSync(folder)) ?? []).map((name) => join(folder, name));
-  const folders = new Set([directory, '/tmp', '/run', ...list('/run'), ...variables, ...mentioned]);
-  const files = [...variables, ...[...folders].flatMap(list)].filter((file) => /pid$/.test(file));
+  const folders = new Set([
+    directory,
+    '/tmp',
+    '/run',
+    ...listForeignFolder('/run'),
+    ...variables,
+    ...mentioned,
+  ]);
+  const files = [...variables, ...[...folders].flatMap(listForeignFolder)].filter((file) =>
+    /pid$/.test(file),
+  );
   return [...new Set([...(given ? [given] : []), ...files])].filter(
     (file) => attempt(() => readPidFile(file)) === pid,
   );

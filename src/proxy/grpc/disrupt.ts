@@ -1,5 +1,6 @@
 import { grpc } from '../../../faults/grpc.ts';
 import type { Context, Fault } from '../../core/context.ts';
+import { FOR_EVER } from '../../core/duration.ts';
 import { InputError, isAbort } from '../../core/errors.ts';
 import { preview } from '../../core/faults/dry-run.ts';
 import type { Scope } from '../../core/scope.ts';
@@ -26,9 +27,6 @@ export interface DisruptOptions extends SessionOptions {
   dryRun?: boolean;
 }
 
-/** The longest duration that a fault takes. */
-const UNTIL_STOPPED = 365 * 86_400;
-
 /** Runs `gremlins disrupt`. */
 export async function disrupt(
   file: string,
@@ -51,7 +49,7 @@ export async function disrupt(
   const command = trailing && foreground(trailing);
 
   const { endpoints, tls } = spec;
-  const fault = grpc({ host, port, endpoints, proto, tls, duration: duration ?? UNTIL_STOPPED });
+  const fault = grpc({ host, port, endpoints, proto, tls, duration: duration ?? FOR_EVER });
 
   for (const warning of spec.warnings) operator.warn(warning);
   if (options.dryRun || spec.dryRun)

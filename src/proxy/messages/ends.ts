@@ -1,12 +1,12 @@
 import * as faults from '../../../faults/index.ts';
 import type { Fault } from '../../core/context.ts';
+import { FOR_EVER } from '../../core/duration.ts';
 import { InputError } from '../../core/errors.ts';
 import { type Address, isLoopback, showAddress } from '../../input/addresses.ts';
 import type { NodeAction } from '../rules/actions.ts';
 import type { ActiveRule } from '../rules/active-rule.ts';
 import type { Message } from '../rules/message.ts';
 import { hostFault } from '../rules/rules.ts';
-import { FOR_EVER } from '../tcp/faults.ts';
 import type { Network } from './network.ts';
 
 type Owner = ActiveRule<Message>;

@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import type { Fault } from '../../core/context.ts';
-import type { Duration } from '../../core/duration.ts';
+import { type Duration, FOR_EVER } from '../../core/duration.ts';
 import { InputError } from '../../core/errors.ts';
 import { makeFault } from '../../core/faults/fault.ts';
 import { options, refuseExtra, validate } from '../../core/validate.ts';
@@ -49,9 +49,6 @@ type Size = number | string;
 interface Options {
   direction?: Direction;
 }
-
-/** The longest duration that there is. */
-export const FOR_EVER = 365 * 86_400;
 
 /** The schema of each fault, by its key in a file. */
 export function shapeForms(): Record<string, z.ZodType<Shape>> {

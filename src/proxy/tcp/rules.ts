@@ -1,11 +1,12 @@
 import type * as z from 'zod';
 import type { Fault } from '../../core/context.ts';
+import { FOR_EVER } from '../../core/duration.ts';
 import { faultSchema } from '../../core/faults/fault.ts';
 import { options } from '../../core/validate.ts';
 import { choice, either, valueOrList } from '../../input/values.ts';
 import { behaviourSchema } from '../rules/actions.ts';
 import { combine, type Rule, ruleShape } from '../rules/rules.ts';
-import { FOR_EVER, type Shape, shapeForms, shaping, type TcpConnection } from './faults.ts';
+import { type Shape, shapeForms, shaping, type TcpConnection } from './faults.ts';
 
 export const TCP_WORDS = ['stall', 'reset'] as const;
 

@@ -6,7 +6,7 @@ import { showCommand } from '../../host/commands/launch.ts';
 import { startReaper } from '../../host/commands/reaper.ts';
 import { endProcesses } from '../../host/commands/session.ts';
 import { findProgram } from '../../host/commands/tools.ts';
-import { environmentOf, listProcesses, type Process, readProcess } from '../../host/proc.ts';
+import { environmentOf, isAmong, listProcesses, type Process, readProcess } from '../../host/proc.ts';
 
 /** Checks the command after `--` now, and returns what runs it on the user's terminal and fails if it fails. */
 export function foreground(line: readonly string[]): (ctx: Context) => Promise<void> {
@@ -26,9 +26,9 @@ export function foreground(line: readonly string[]): (ctx: Context) => Promise<v
     const failure = await child.wait(signal, () => {
       const family = child.family();
       // One that is born after that look loses its parent, and is then known only by what it inherited.
-      const isMember = ({ pid, start, session }: Process): boolean =>
-        family.some((member) => member.pid === pid && member.start === start) ||
-        (session === ownSession && environmentOf(pid).includes(mark as string));
+      const isMember = (each: Process): boolean =>
+        isAmong(each, family) ||
+        (each.session === ownSession && environmentOf(each.pid).includes(mark as string));
       return endProcesses(() => listProcesses().filter(isMember), 1.5);
     });
     if (!failure) return;

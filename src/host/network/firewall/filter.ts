@@ -71,12 +71,13 @@ async function prepare(
   const { sides, spared, peers, names, patterns, matches, label, hits } = await selectTraffic(order, ctx);
   const places = matches.map((match) => placeFor(match));
   const plan = { answer, ports, duration, sides, spared, peers, names, places };
-  const firewall = await planFirewall(ctx.id, rulesFor(plan, patterns), duration);
-  const listeners = ports ? patternsFor({ peers, ports, addresses: ownAddresses() }) : [];
+  const addresses = ownAddresses();
+  const firewall = await planFirewall(ctx.id, rulesFor(plan, patterns, addresses), duration);
+  const listeners = ports ? patternsFor({ peers, ports, addresses }) : [];
   const later = {
     places,
     duration,
-    patterns: [...openedPatterns(peers, ports, ownAddresses()), ...listeners],
+    patterns: [...openedPatterns(peers, ports, addresses), ...listeners],
     spared: fromBothEnds(spared),
   };
   const arrivals = answer === 'drop' && sides.includes('in') ? planInbound(later, ctx) : [];
@@ -102,17 +103,11 @@ async function apply(state: State, ctx: Context): Promise<void> {
 async function install(state: State, seconds: number, ctx: Context): Promise<void> {
   const { places, peers, ports, answer, spared } = state;
   // The sockets are listed again, or one opened since the plan would be in neither the list nor the cgroup.
-  const pids = places.flatMap(({ members }) => members.map(({ pid }) => pid));
   const addresses = ownAddresses();
-  const patterns = patternsFor({
-    peers,
-    ports,
-    addresses,
-    sockets: pids.length > 0 ? socketsAround(pids) : undefined,
-  });
+  const patterns = patternsFor({ peers, ports, addresses, sockets: socketsAround(places) });
   await replaceFirewall(
     state.firewall,
-    await planFirewall(ctx.id, rulesFor(state, patterns), seconds, state.firewall),
+    await planFirewall(ctx.id, rulesFor(state, patterns, addresses), seconds, state.firewall),
     seconds,
   );
   await firewalling.verify(state.firewall);
@@ -164,6 +159,7 @@ async function revert({ firewall, places }: State, ctx: Context): Promise<Measur
 function rulesFor(
   { answer, ports, sides, spared, peers, places }: Omit<State, 'firewall' | 'arrivals'>,
   patterns: Pattern[],
+  addresses: string[],
 ): FirewallRule[] {
   const exempt = fromBothEnds(spared);
   const verdicts = (pattern: Pattern, side: Side, owner?: Place): FirewallRule[] => {
@@ -175,7 +171,7 @@ function rulesFor(
     if (!ports?.some((each) => holdsPort(each, port))) return [];
     return [{ ...rule, verdict: pattern.protocol === 'tcp' ? 'reset' : 'reject' }];
   };
-  const opened = openedPatterns(peers, ports, ownAddresses());
+  const opened = openedPatterns(peers, ports, addresses);
   const owners = answer === 'refuse' && places.length === 0 ? [undefined] : places;
   return [
     // The resets themselves must get through.

@@ -236,12 +236,7 @@ async function inspect(state: State, ctx: Context): Promise<Lapse | undefined> {
     if (scripts.tags?.length) await replaceTable(`inet ${table}`, scripts.tags, remaining, ctx.id);
   };
   const follow = (peers: string[], remaining: number): Promise<void> => {
-    const pids = ruleset.places.flatMap(({ members }) => members.map(({ pid }) => pid));
-    const patterns = patternsFor({
-      ...ruleset,
-      peers,
-      sockets: pids.length > 0 ? socketsAround(pids) : undefined,
-    });
+    const patterns = patternsFor({ ...ruleset, peers, sockets: socketsAround(ruleset.places) });
     Object.assign(scripts, rulesOf(Object.assign(ruleset, { peers, patterns })));
     return mend(remaining);
   };
