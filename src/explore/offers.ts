@@ -2,6 +2,7 @@ import type { Fault } from '../core/context.ts';
 import { isAbort, messageOf } from '../core/errors.ts';
 import { blueprintOf, nameOf } from '../core/faults/fault.ts';
 import { type Random, randomStream } from '../core/random.ts';
+import { alter } from '../proxy/messages/alter.ts';
 import type { Network } from '../proxy/messages/network.ts';
 import { type Action, actsOnMessage, writeAction } from '../proxy/rules/actions.ts';
 import { isBehaviour } from '../proxy/rules/behaviours.ts';
@@ -110,7 +111,7 @@ function attempt(world: World, armed: Armed, pending?: Pending): Offer[] | undef
     ...common(world, armed, pending),
     onHost() {},
     perform(action, envelope) {
-      if (!actsOnMessage(action) || envelope?.alter(action, 0, 0)) actions.push(action);
+      if (!actsOnMessage(action) || (envelope && alter(envelope, action, 0, 0))) actions.push(action);
     },
   };
   const trial = new Trial(setting, pending?.envelope.copy());

@@ -79,7 +79,7 @@ type Move = [Choice, () => Promise<void>];
 function movesOf(world: World, heads: Pending[], offers: Offer[]): Map<Choice, Move[1]> {
   const clients = world.unstarted;
   const deliverable = heads.filter(world.isDeliverable);
-  const due = deliverable.filter(({ envelope }) => envelope.dueStep < world.network.step);
+  const due = deliverable.filter(({ envelope }) => envelope.fate.dueStep < world.network.step);
   // Steps that nothing could fill are not waited for.
   const messages = due.length + clients.length > 0 ? due : deliverable;
   return new Map([

@@ -1,5 +1,6 @@
 // Drives a translator with no sockets.
 import * as z from 'zod';
+import { alter } from '../../src/proxy/messages/alter.ts';
 import { depart, translate } from '../../src/proxy/messages/translate.ts';
 import { loadProtocol, translatorShape } from '../../src/proxy/protocols/index.ts';
 import { Budget, Share } from '../../src/proxy/transport/budget.ts';
@@ -28,14 +29,14 @@ export function read(protocol, input, { direction = 'upstream', cuts = [], limit
         share: new Share(new Budget(), way, () => {}),
         isFull: () => false,
         wants: () => 'whole',
-        flow() {},
+        proceed() {},
         take: (parcel) => (way === direction ? parcels.push(parcel) : depart(parcel)),
-      }).codec,
+      }).codec.framer,
   );
   if (before) up.read(Buffer.from(before));
-  const codec = direction === 'upstream' ? up : down;
-  for (const piece of cut(input, cuts)) codec.read(piece);
-  codec.end();
+  const framer = direction === 'upstream' ? up : down;
+  for (const piece of cut(input, cuts)) framer.read(piece);
+  framer.end();
   const envelopes = parcels.flatMap(({ envelope }) => envelope ?? []);
   const messages = envelopes.map((envelope) => ({
     type: envelope.type,
@@ -59,6 +60,6 @@ function settled(fields) {
 
 export function changed(protocol, input, action, options) {
   const [envelope] = read(protocol, input, options).envelopes;
-  envelope.alter(action, 0, 0);
+  alter(envelope, action, 0, 0);
   return envelope.bytes;
 }

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Context, Fault } from '../context.ts';
+import type { Condition, Context, Fault } from '../context.ts';
 import { InputError } from '../errors.ts';
 import type { Scope } from '../scope.ts';
 import { parsed, validate } from '../validate.ts';
@@ -23,6 +23,8 @@ export interface Blueprint<C extends Context = Context> {
   builtin?: { name: string; parameters: unknown; recall?: string };
   /** The faults that it may run, for a dry run. */
   parts?: readonly { fault: Fault<never>; note?: string }[];
+  /** Set if all that it does is to run `fault` when `condition` holds. */
+  guarded?: { condition: Condition<C>; fault: Fault<C> };
   /** What it would do, changing nothing. Throws when it could not work. */
   plan?(scope: Scope): string[] | Promise<string[]>;
 }

@@ -74,6 +74,7 @@ export function when<C extends Context = Context>(
   return makeFault({
     name: 'when',
     parts: [{ fault, note: 'if its condition holds' }],
+    guarded: { condition, fault },
     body: (ctx: C) => decide(ctx, holds(condition, ctx) ? fault : undefined),
   });
 }

@@ -37,7 +37,7 @@ export class Channel implements Tap {
       share: wire.share,
       isFull: () => false,
       wants: () => 'whole',
-      flow: () => this.flow(),
+      proceed: () => this.flow(),
       take: (parcel) => {
         this.#line.push(parcel, parcel.frame.size);
         if (parcel.envelope) options.arrived(parcel.envelope, this);
@@ -57,7 +57,7 @@ export class Channel implements Tap {
 
   data(chunk: Buffer): void {
     if (!this.#dead) {
-      this.#reader.codec.read(Buffer.from(chunk));
+      this.#reader.codec.framer.read(Buffer.from(chunk));
       this.flow();
     } else if (this.#options.otherHasEnded()) this.#wire.reset();
   }
@@ -65,7 +65,7 @@ export class Channel implements Tap {
   end(): void {
     if (this.#ending) return;
     this.#ending = true;
-    if (!this.#dead) this.#reader.codec.end();
+    if (!this.#dead) this.#reader.codec.framer.end();
     this.#line.push({ frame: NOTHING, isEnd: true }, 0);
     this.flow();
   }
@@ -87,14 +87,14 @@ export class Channel implements Tap {
 
   /** Carries out what a fault has marked on one of the heads. Gives the copies that it made. */
   rearrange(envelope: Envelope): Envelope[] {
-    const copies = Array.from({ length: envelope.copies }, () => envelope.copy());
-    envelope.copies = 0;
+    const copies = Array.from({ length: envelope.fate.copies }, () => envelope.copy());
+    envelope.mark({ copies: 0 });
     for (const copy of copies) this.#aside.add(copy);
-    if (envelope.isLost || (envelope.overtaken && !this.#reader.codec.midway())) {
+    if (envelope.fate.isLost || (envelope.fate.overtaken && !this.#reader.codec.framer.midway())) {
       this.#remove(envelope);
-      if (!envelope.isLost) this.#aside.add(envelope);
+      if (!envelope.fate.isLost) this.#aside.add(envelope);
     }
-    if (envelope.isLost) this.#send({ frame: NOTHING, envelope });
+    if (envelope.fate.isLost) this.#send({ frame: NOTHING, envelope });
     this.flow();
     return copies;
   }

@@ -4,6 +4,7 @@ import { missedBy } from '../../core/faults/trigger.ts';
 import { isTraced, type Scope } from '../../core/scope.ts';
 import type { Child } from '../../host/commands/child.ts';
 import type { Launcher } from '../../nodes/local/launcher.ts';
+import { alter } from '../../proxy/messages/alter.ts';
 import { Network } from '../../proxy/messages/network.ts';
 import {
   type Action,
@@ -83,7 +84,7 @@ export class World {
 
   /** A delay in steps is left to the caller, who knows whether anything else can be done. */
   readonly isDeliverable = ({ envelope }: Pending): boolean =>
-    this.queue.isOpen(envelope) && (this.#draining || envelope.due <= this.scope.clock.now());
+    this.queue.isOpen(envelope) && (this.#draining || envelope.fate.due <= this.scope.clock.now());
 
   async settle(): Promise<void> {
     const { scope, network, cluster } = this;
@@ -104,7 +105,7 @@ export class World {
       const answer = ask();
       if (answer || this.cluster.failure) return answer;
       const dues = this.queue.heads
-        .map(({ envelope }) => envelope.due)
+        .map(({ envelope }) => envelope.fate.due)
         .filter((due) => due > now && !this.#draining);
       const next = Math.min(end > now ? end : Infinity, ...dues, ...this.#resumeAt.values());
       if (next === Infinity) return undefined;
@@ -165,7 +166,7 @@ export class World {
   async strike(name: string, action: Action, pending?: Pending, fault?: Fault): Promise<void> {
     const { scope, network } = this;
     const content = pending && contentOf(pending);
-    if (pending && actsOnMessage(action)) pending.envelope.alter(action, scope.clock.now(), network.step);
+    if (pending && actsOnMessage(action)) alter(pending.envelope, action, scope.clock.now(), network.step);
     const written = writeAction(action);
     scope.record({
       type: 'fault',

@@ -7,16 +7,17 @@ const WRITE_SIZE = 2 ** 16;
 /** Joins frames into few writes. Those that still lie side by side, as they were read, are not copied. */
 export class Batch {
   size = 0;
+  /** Set until the first write, if the recipient could not be reached. */
+  redial: (() => void) | undefined;
   readonly #wire: Wire;
-  readonly #beforeSend: () => void;
   #runs: Buffer[] = [];
   #source = EMPTY;
   #start = 0;
   #end = 0;
 
-  constructor(wire: Wire, beforeSend: () => void) {
+  constructor(wire: Wire, redial?: () => void) {
     this.#wire = wire;
-    this.#beforeSend = beforeSend;
+    this.redial = redial;
   }
 
   add({ source, start, end }: Frame): void {
@@ -38,7 +39,8 @@ export class Batch {
       this.#runs.length === 0 ? this.#run() : Buffer.concat([...this.#runs.splice(0), this.#run()]);
     this.#source = EMPTY;
     this.size = 0;
-    this.#beforeSend();
+    this.redial?.();
+    this.redial = undefined;
     this.#wire.send(bytes);
   }
 

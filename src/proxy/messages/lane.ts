@@ -1,19 +1,24 @@
 import { systemClock } from '../../core/clock.ts';
 import { NOTHING } from '../protocols/frame.ts';
-import { EMPTY } from '../protocols/framing.ts';
+import { copyOf, EMPTY } from '../protocols/framing.ts';
 import type { Ending } from '../rules/actions.ts';
 import { Alarm, Backlog } from '../transport/backlog.ts';
+import type { Share } from '../transport/budget.ts';
 import type { Tap, Wire } from '../transport/relay.ts';
 import { Aside } from './aside.ts';
 import { Batch } from './batch.ts';
 import type { Envelope, Reader } from './envelope.ts';
 import type { Network } from './network.ts';
+import type { Member, Rounds } from './rounds.ts';
 import { depart, endingAfter, type Outlet, type Parcel } from './translate.ts';
 
 const RESET_GAP_MS = 5;
+/** A chunk of this size is read at once, as more may follow in the same turn, and must be on the budget. */
+const LARGE = 2 ** 12;
 
 export interface LaneOptions {
   network: Network;
+  rounds: Rounds;
   read(outlet: Outlet): Reader;
   hasRules(): boolean;
   /** Runs the rules. A promise holds the message, and those behind it, until it resolves. */
@@ -31,9 +36,10 @@ interface Waiting extends Parcel {
 }
 
 /** One direction of a connection through a proxy that applies its rules at once. */
-export class Lane implements Tap {
+export class Lane implements Tap, Outlet, Member {
   /** The message whose rest is being held, or has just come, for a rule that has not finished with it. */
   awaited: Envelope | undefined;
+  readonly share: Share;
   readonly #wire: Wire;
   readonly #options: LaneOptions;
   readonly #reader: Reader;
@@ -43,28 +49,20 @@ export class Lane implements Tap {
   readonly #alarm = new Alarm(() => this.proceed());
   /** The part of a chunk for whose messages there was no room. */
   #unread = EMPTY;
+  /** A chunk that waits for its round. */
+  #fresh: Buffer | undefined;
   #isBusy = false;
-  #redial: (() => void) | undefined;
   #sender: 'open' | 'ending' | 'ended' = 'open';
   #closed = false;
 
   constructor(wire: Wire, options: LaneOptions) {
+    this.share = wire.share;
     this.#wire = wire;
     this.#options = options;
     this.#line = new Backlog(wire);
-    this.#redial = options.redial;
-    this.#batch = new Batch(wire, () => {
-      this.#redial?.();
-      this.#redial = undefined;
-    });
+    this.#batch = new Batch(wire, options.redial);
     this.#aside = new Aside(wire.share);
-    this.#reader = options.read({
-      share: wire.share,
-      take: (parcel) => this.#take(parcel),
-      flow: () => this.proceed(),
-      isFull: () => this.#isFull(),
-      wants: () => (options.hasRules() ? 'some' : 'none'),
-    });
+    this.#reader = options.read(this);
   }
 
   /** The messages that are held. */
@@ -73,10 +71,19 @@ export class Lane implements Tap {
   }
 
   data(chunk: Buffer): void {
+    this.catchUp();
+    this.#fresh = copyOf(chunk);
+    if (chunk.length < LARGE) this.#options.rounds.join(this);
+    else this.proceed();
+  }
+
+  catchUp(): void {
+    const fresh = this.#fresh;
+    if (!fresh) return;
+    this.#fresh = undefined;
     if (this.#closed) return;
-    if (this.#unread.length > 0) this.#keep(Buffer.concat([this.#unread, chunk]));
-    else this.#read(Buffer.from(chunk));
-    this.proceed();
+    if (this.#unread.length > 0) this.#keep(Buffer.concat([this.#unread, fresh]));
+    else this.#read(fresh);
   }
 
   end(): void {
@@ -98,17 +105,18 @@ export class Lane implements Tap {
 
   /** Reads and sends all that it may now. */
   proceed(): void {
+    if (!this.#isBusy) this.catchUp();
     while (!this.#closed && !this.#isBusy) {
       this.#isBusy = true;
       if (this.#line.first || this.#aside.messages.size > 0) this.#pump();
       this.#batch.flush();
       this.#isBusy = false;
       if (this.#unread.length > 0) {
-        if (this.#isFull()) return;
+        if (this.isFull()) return;
         this.#read(this.#unread);
       } else if (this.#sender === 'ending') {
         this.#sender = 'ended';
-        this.#reader.codec.end();
+        this.#reader.codec.framer.end();
         this.#line.push({ frame: NOTHING, isEnd: true });
       } else return;
     }
@@ -116,28 +124,32 @@ export class Lane implements Tap {
 
   #read(bytes: Buffer): void {
     this.#isBusy = true;
-    const taken = this.#reader.codec.read(bytes);
+    const taken = this.#reader.codec.framer.read(bytes);
     this.#isBusy = false;
     if (taken < bytes.length || this.#unread.length > 0)
       this.#keep(this.#closed ? EMPTY : bytes.subarray(taken));
   }
 
   #keep(unread: Buffer): void {
-    this.#wire.share.add('kept', unread.length - this.#unread.length);
+    this.share.add('kept', unread.length - this.#unread.length);
     this.#unread = unread;
     this.#wire.hold(unread.length > 0);
   }
 
   /** Rules take messages in their order, and so draw the same numbers, however the bytes were cut. */
-  #isFull(): boolean {
-    return this.#wire.share.waits || (this.awaited !== undefined && this.awaited.frame.state !== 'arriving');
+  isFull(): boolean {
+    return this.share.waits || (this.awaited !== undefined && this.awaited.frame.state !== 'arriving');
   }
 
-  #take(parcel: Waiting): void {
+  wants(): 'some' | 'none' {
+    return this.#options.hasRules() ? 'some' : 'none';
+  }
+
+  take(parcel: Waiting): void {
     if (this.#closed) return;
     const { envelope } = parcel;
     const judging = envelope && this.#options.judge(envelope);
-    const waits = judging || envelope?.due || envelope?.overtaken || envelope?.copies;
+    const waits = judging || envelope?.fate.isHeld;
     if (!waits && !this.#line.first && this.#canSend()) this.#emit(parcel);
     else this.#line.push(parcel, parcel.size ?? sizeOf(parcel));
     if (envelope && judging) void this.#await(parcel, envelope, judging);
@@ -156,7 +168,7 @@ export class Lane implements Tap {
 
   #judged(envelope: Envelope, isHeld: boolean): void {
     if (isHeld) envelope.forget();
-    if (envelope.frame.state === 'arriving') this.#reader.codec.release();
+    if (envelope.frame.state === 'arriving') this.#reader.codec.framer.release();
   }
 
   #pump(): void {
@@ -165,10 +177,10 @@ export class Lane implements Tap {
     let first = this.#line.first;
     for (; first && !first.judging && !first.isEnd && this.#canSend(); first = this.#line.first) {
       const { envelope } = first;
-      const isDropped = envelope?.dropped && !envelope.ending && !envelope.answer;
-      if (envelope?.overtaken && !isDropped) this.#aside.add(envelope);
-      else if (envelope && !isDropped && envelope.due > now) {
-        next = envelope.due;
+      const isDropped = envelope?.fate.vanishes;
+      if (envelope?.fate.overtaken && !isDropped) this.#aside.add(envelope);
+      else if (envelope && !isDropped && envelope.fate.due > now) {
+        next = envelope.fate.due;
         break;
       } else if (!this.#emit(first)) break;
       this.#line.shift();
@@ -179,7 +191,7 @@ export class Lane implements Tap {
     if (!isEnding || this.#aside.messages.size > 0) return;
     this.#batch.flush();
     this.#line.shift();
-    if (this.#redial) this.#cut('close');
+    if (this.#batch.redial) this.#cut('close');
     else this.#wire.end();
   }
 
@@ -187,13 +199,13 @@ export class Lane implements Tap {
   #rejoin(now: number, isEnding: boolean): number {
     const { network, counting } = this.#options;
     // Nothing may come between a message's start and a rest that is still in the line.
-    const isFree = isEnding || !(this.#reader.codec.midway() || this.#line.first?.after);
+    const isFree = isEnding || !(this.#reader.codec.framer.midway() || this.#line.first?.after);
     let next = Infinity;
     counting.delete(this);
     for (const envelope of this.#aside.messages) {
-      const isStuck = isEnding || (this.#wire.share.waits && !this.#line.first);
-      if (envelope.due > now) next = Math.min(next, envelope.due);
-      else if (envelope.dueStep > network.step && !isStuck) counting.add(this);
+      const isStuck = isEnding || (this.share.waits && !this.#line.first);
+      if (envelope.fate.due > now) next = Math.min(next, envelope.fate.due);
+      else if (envelope.fate.dueStep > network.step && !isStuck) counting.add(this);
       else if (isFree && this.#canSend() && this.#emit({ frame: NOTHING, envelope }))
         this.#aside.delete(envelope);
     }
@@ -210,15 +222,19 @@ export class Lane implements Tap {
     const { envelope } = parcel;
     this.#batch.add(depart(parcel));
     if (envelope) envelope.gone = true;
-    for (; envelope && envelope.copies > 0 && !envelope.isLost; envelope.copies--) {
-      if (this.#wire.congested) {
-        envelope.copies--;
-        return false;
-      }
-      this.#batch.add(envelope.leave());
-    }
+    if (envelope && envelope.fate.copies > 0 && !this.#emitCopies(envelope)) return false;
     const ending = endingAfter(parcel);
     if (ending) this.#cut(ending);
+    return true;
+  }
+
+  /** Each turn in the line begins with a copy, so one that has to wait is already counted. */
+  #emitCopies(envelope: Envelope): boolean {
+    while (envelope.fate.copies > 0 && !envelope.fate.isLost) {
+      envelope.mark({ copies: envelope.fate.copies - 1 });
+      if (this.#wire.congested) return false;
+      this.#batch.add(envelope.leave());
+    }
     return true;
   }
 
@@ -236,5 +252,5 @@ export class Lane implements Tap {
 
 /** A changed message also keeps its frame. */
 function sizeOf({ frame, envelope }: Parcel): number {
-  return frame.size + (envelope && envelope.output !== frame ? envelope.output.size : 0);
+  return frame.size + (envelope?.fate.output?.size ?? 0);
 }

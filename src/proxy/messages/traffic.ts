@@ -1,5 +1,3 @@
-import type { Fault } from '../../core/context.ts';
-import { sequence } from '../../core/faults/metafaults.ts';
 import { type Random, randomStream } from '../../core/random.ts';
 import type { Address } from '../../input/addresses.ts';
 import type { Traffic } from '../proxy.ts';
@@ -11,13 +9,16 @@ import {
   writeAction,
 } from '../rules/actions.ts';
 import type { ActiveRule } from '../rules/active-rule.ts';
-import { behaviour, mayRespond } from '../rules/behaviours.ts';
-import { counted, Message, type MessageSetting, take } from '../rules/message.ts';
+import { mayRespond } from '../rules/behaviours.ts';
+import { counted, Message, take } from '../rules/message.ts';
 import type { Tap, Wire } from '../transport/relay.ts';
+import { alter } from './alter.ts';
 import { Ends } from './ends.ts';
 import type { Envelope } from './envelope.ts';
+import { type Binding, runRules, waitingFor } from './judge.ts';
 import { Lane } from './lane.ts';
 import { Network, PROXY_ENDS } from './network.ts';
+import { Rounds } from './rounds.ts';
 import { type Translation, translate } from './translate.ts';
 
 declare module '../../core/events.ts' {
@@ -28,49 +29,17 @@ declare module '../../core/events.ts' {
 }
 
 type Active = ActiveRule<Message>;
-type Binding = MessageSetting & { rule: Active };
 
 const CHOSEN = { nodes: ['upstream' as const] };
-
-/** A rule that took a request has had its turn on that exchange. Gives a promise if the message has to wait. */
-function runRule(envelope: Envelope, binding: Binding): Promise<void> | undefined {
-  const { rule } = binding;
-  const { exchange, direction } = envelope;
-  const left = direction === 'downstream' ? exchange?.taken?.get(rule) : undefined;
-  if (left?.length === 0) return undefined;
-  const fault: Fault<Message> = left ? sequence(...left.map(behaviour)) : rule.fault;
-  const message = new Message(binding, envelope);
-  let result: unknown;
-  try {
-    result = message.run(fault);
-  } catch (error) {
-    rule.failed(error);
-  }
-  // A function may not have returned the promise of a behaviour that waits for the rest.
-  const arrival = envelope.frame.state === 'arriving' ? envelope.arrival : undefined;
-  if (!(result instanceof Promise) && !arrival) return noteTurn(message, rule);
-  return new Promise<void>((resolve) => {
-    envelope.onHold = resolve;
-    Promise.all([result, arrival])
-      .catch(rule.failed)
-      .then(() => resolve());
-  }).then(() => noteTurn(message, rule));
-}
-
-function noteTurn({ envelope: { exchange, direction }, isTaken }: Message, rule: Active): undefined {
-  if (!exchange || direction === 'downstream') return;
-  if (isTaken) take(exchange, rule);
-  else exchange.taken?.delete(rule);
-}
 
 /** A proxy's connections, as messages that are each run through the rules as they arrive. */
 export function messageTraffic(translation: Translation, upstream: Address): Traffic<Message> {
   const network = new Network(PROXY_ENDS);
   const ends = new Ends(network, upstream);
+  const rounds = new Rounds();
   const lanes = new Set<Lane>();
   const counting = new Set<Lane>();
   const delayedBy = new WeakMap<Envelope, Active[]>();
-  const judgedBy = new WeakMap<Envelope, Active>();
   let rules: Active[] = [];
   let opened = 0;
   let waking = false;
@@ -94,7 +63,7 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
     if (!actsOnMessage(action)) {
       result = ends.perform(action, rule, () => envelope.onHold?.());
       wake(lanes);
-    } else if (!envelope.alter(action, scope.clock.now(), network.step))
+    } else if (!alter(envelope, action, scope.clock.now(), network.step))
       return passOver(rule, action, envelope);
     if (action.kind === 'delay') delayedBy.set(envelope, [...(delayedBy.get(envelope) ?? []), rule]);
     const { from, to, type } = envelope;
@@ -122,17 +91,6 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
     };
   };
 
-  const runRules = (envelope: Envelope, bindings: Binding[], first: number): Promise<void> | undefined => {
-    for (let index = first; index < bindings.length && !envelope.isLost; index++) {
-      const binding = bindings[index] as Binding;
-      const running = runRule(envelope, binding);
-      if (!running) continue;
-      judgedBy.set(envelope, binding.rule);
-      return running.then(() => runRules(envelope, bindings, index + 1));
-    }
-    return undefined;
-  };
-
   const judgeFor = (lane: string): ((envelope: Envelope) => Promise<void> | undefined) => {
     let bound: Active[] = [];
     let bindings: Binding[] = [];
@@ -147,7 +105,7 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
         wake(counting);
       }
       if (counted.size > 0 && bindings[0]) new Message(bindings[0], envelope).count();
-      return runRules(envelope, bindings, 0);
+      return runRules(envelope, bindings);
     };
   };
 
@@ -158,6 +116,7 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
     return (wire) => {
       const lane: Lane = new Lane(wire, {
         network,
+        rounds,
         counting,
         read: (outlet) => read(wire.direction, outlet),
         hasRules: () => rules.length > 0,
@@ -185,10 +144,10 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
       for (const lane of lanes) {
         for (const envelope of lane.held) {
           if (delayedBy.get(envelope)?.every((owner) => !rules.includes(owner)))
-            Object.assign(envelope, { due: 0, dueStep: 0 });
+            envelope.mark({ due: 0, dueStep: 0 });
         }
-        if (lane.awaited && judgedBy.get(lane.awaited) === rule && lane.awaited.frame.state === 'arriving')
-          lane.awaited.codec.release();
+        if (lane.awaited && waitingFor.get(lane.awaited) === rule && lane.awaited.frame.state === 'arriving')
+          lane.awaited.codec.framer.release();
         lane.proceed();
       }
     },

@@ -1,7 +1,16 @@
 import { messageOf } from '../../core/errors.ts';
 import { Frame, HEAD_SIZE, NOTHING } from '../protocols/frame.ts';
-import type { Connection, Direction, FrameSink, Protocol } from '../protocols/translator.ts';
+import type {
+  Codec,
+  Connection,
+  Direction,
+  Found,
+  FrameSink,
+  Protocol,
+  Unseen,
+} from '../protocols/translator.ts';
 import type { Ending, NodeName } from '../rules/actions.ts';
+import type { Share } from '../transport/budget.ts';
 import { Envelope, type Reader, type Route } from './envelope.ts';
 
 /** Bytes on their way: a message, or something between messages that only keeps its place. */
@@ -30,20 +39,20 @@ export interface Translation {
 export interface Outlet extends Pick<FrameSink, 'share' | 'isFull' | 'wants'> {
   take(parcel: Parcel): void;
   /** Is called after parcels that no read brought. */
-  flow(): void;
+  proceed(): void;
 }
 
 /** Gives the bytes to send for a parcel whose turn has come. */
 export function depart({ frame, envelope, after, trails, sent }: Parcel): Frame {
   if (envelope) return envelope.leave();
-  if (trails?.dropped || (after && !after.keepsRest)) return NOTHING;
+  if (trails?.fate.dropped || (after && !after.fate.keepsRest)) return NOTHING;
   sent?.();
   return frame;
 }
 
 /** How the connection ends after a parcel that has departed. */
 export function endingAfter({ envelope, ending }: Parcel): Ending | undefined {
-  return envelope?.ending ?? ending;
+  return envelope?.fate.ending ?? ending;
 }
 
 /** Opens a translator on a connection between two nodes. */
@@ -62,68 +71,106 @@ export function translate(
   };
   const open = protocol({ limit, peers, identify, call: ends.call });
 
-  return (direction, { take, flow, share, isFull, wants }) => {
-    const route = routes[direction];
-    const report = (what: string): void => problem(`from ${route.from} to ${route.to}: ${what}`);
-    /** The last message that a frame may trail. Neither stays set for a large one, which would stay in memory. */
-    let last: Envelope | undefined;
-    /** The message whose rest is coming. */
-    let current: Envelope | undefined;
+  return (direction, outlet) => new Decoder({ route: routes[direction], open, identify, problem }, outlet);
+}
 
-    const decode = (frame: Frame): Parcel => {
-      current = undefined;
-      try {
-        const found = codec.decode(frame);
-        if (!found) return { frame };
-        if ('fate' in found)
-          return {
-            frame: found.fate === 'vanishes' ? NOTHING : frame,
-            trails: found.fate === 'trails' ? last : undefined,
-            sent: found.sent,
-          };
-        if (found.from !== undefined && direction === 'upstream') identify(found.from);
-        current = new Envelope(reader, found, frame);
-        if (codec.ordered) last = frame.state === 'whole' && frame.size <= HEAD_SIZE ? current : undefined;
-        return { frame, envelope: current };
-      } catch (error) {
-        report(`a message of ${frame.size} bytes cannot be decoded, and passes unread: ${messageOf(error)}`);
-        return { frame };
-      }
+interface DecoderOptions extends Pick<Connection, 'identify'>, Pick<Translation, 'problem'> {
+  route: Route;
+  open: ReturnType<Protocol>;
+}
+
+/** Turns the frames of one direction into parcels. */
+class Decoder implements FrameSink, Reader {
+  readonly route: Route;
+  readonly share: Share;
+  readonly codec: Codec;
+  readonly #outlet: Outlet;
+  readonly #options: DecoderOptions;
+  /** The last message that a frame may trail. It does not stay set for a large one, which would stay in memory. */
+  #last: Envelope | undefined;
+  /** The message whose rest is coming. */
+  #current: Envelope | undefined;
+
+  constructor(options: DecoderOptions, outlet: Outlet) {
+    this.route = options.route;
+    this.share = outlet.share;
+    this.#outlet = outlet;
+    this.#options = options;
+    this.codec = options.open(this.route.direction, this);
+    this.share.giveUp = () => {
+      this.codec.framer.release('a message stayed unfinished while the proxy was full');
+      outlet.proceed();
     };
-    const codec = open(direction, {
-      share,
-      isFull,
-      wants,
-      message(frame) {
-        take(decode(frame));
-        if (frame.state === 'whole') current = undefined;
-      },
-      begin(bytes) {
-        take(decode(new Frame(bytes, 'arriving')));
-        if (!current) codec.release();
-      },
-      complete(frame) {
-        current?.settle(frame);
-        current = undefined;
-        take({ frame: NOTHING, size: frame.length });
-      },
-      streamed(why) {
-        if (why && current?.arrival) report(`${why}, so rules see only its start`);
-        current?.settle();
-      },
-      rest: (bytes) => take({ frame: new Frame(bytes), after: current }),
-      pass: (bytes) => take({ frame: new Frame(bytes) }),
-      inject(bytes, ending, sent) {
-        take({ frame: new Frame(bytes), ending, sent });
-        flow();
-      },
-      problem: report,
-    });
-    share.giveUp = () => {
-      codec.release('a message stayed unfinished while the proxy was full');
-      flow();
-    };
-    const reader: Reader = { route, codec, problem: report };
-    return reader;
-  };
+  }
+
+  isFull(): boolean {
+    return this.#outlet.isFull();
+  }
+
+  wants(): ReturnType<FrameSink['wants']> {
+    return this.#outlet.wants();
+  }
+
+  message(frame: Frame): void {
+    const parcel = this.#decode(frame);
+    this.#current = frame.state === 'whole' ? undefined : parcel.envelope;
+    this.#outlet.take(parcel);
+  }
+
+  begin(start: Buffer): void {
+    this.message(new Frame(start, 'arriving'));
+    if (!this.#current) this.codec.framer.release();
+  }
+
+  complete(frame: Buffer): void {
+    this.#current?.settle(frame);
+    this.#current = undefined;
+    this.#outlet.take({ frame: NOTHING, size: frame.length });
+  }
+
+  streamed(why?: string): void {
+    if (why && this.#current?.arrival) this.problem(`${why}, so rules see only its start`);
+    this.#current?.settle();
+  }
+
+  rest(bytes: Buffer): void {
+    this.codec.rest?.(bytes);
+    this.#outlet.take({ frame: new Frame(bytes), after: this.#current });
+  }
+
+  pass(bytes: Buffer): void {
+    this.#outlet.take({ frame: new Frame(bytes) });
+  }
+
+  inject(bytes: Buffer, ending?: Ending, sent?: () => void): void {
+    this.#outlet.take({ frame: new Frame(bytes), ending, sent });
+    this.#outlet.proceed();
+  }
+
+  problem(what: string): void {
+    this.#options.problem(`from ${this.route.from} to ${this.route.to}: ${what}`);
+  }
+
+  #decode(frame: Frame): Parcel {
+    let found: Found | Unseen | undefined;
+    try {
+      found = this.codec.decode(frame);
+    } catch (error) {
+      this.problem(
+        `a message of ${frame.size} bytes cannot be decoded, and passes unread: ${messageOf(error)}`,
+      );
+    }
+    if (!found) return { frame };
+    if ('fate' in found)
+      return {
+        frame: found.fate === 'vanishes' ? NOTHING : frame,
+        trails: found.fate === 'trails' ? this.#last : undefined,
+        sent: found.sent,
+      };
+    if (found.from !== undefined && this.route.direction === 'upstream') this.#options.identify(found.from);
+    const envelope = new Envelope(this, found, frame);
+    if (this.codec.ordered)
+      this.#last = frame.state === 'whole' && frame.size <= HEAD_SIZE ? envelope : undefined;
+    return { frame, envelope };
+  }
 }

@@ -1,7 +1,7 @@
 import { InputError } from '../../core/errors.ts';
 import { show } from '../../core/validate.ts';
 import { contentIn, type Frame } from './frame.ts';
-import { framer, sized } from './framing.ts';
+import { Framer, sized } from './framing.ts';
 import type { Connection, Decoded, Direction, Protocol, Translator } from './translator.ts';
 
 export type TranslatorSource =
@@ -24,7 +24,7 @@ export function custom(source: unknown, name: string): Protocol {
       const types = new WeakMap<Frame, string>();
       return {
         // `indexOf(delimiter) + 1` gives 0 for a message that is not whole yet.
-        ...framer(
+        framer: new Framer(
           sized((bytes) => translator.frame(bytes) || undefined, limit),
           sink,
           limit,

@@ -4,7 +4,7 @@
 
 import protobuf from 'protobufjs';
 import { type Content, contentIn, Frame } from './frame.ts';
-import { type Framer, framer, sized } from './framing.ts';
+import { Framer, sized } from './framing.ts';
 import { bodyOf } from './http/body.ts';
 import { type Head, headOf } from './http/head.ts';
 import { rewrite } from './http/rewrite.ts';
@@ -25,7 +25,7 @@ export const etcdRaft: Protocol = ({ limit, peers, identify }) => {
   const requests = (sink: FrameSink): Codec => {
     const scanner = new HttpScanner(conversation, { flows: ({ path }) => path === '/raft/snapshot' });
     return {
-      ...framer(scanner, { ...sink, wants: () => 'whole' }, limit),
+      framer: new Framer(scanner, before(sink, { wants: () => 'whole' }), limit),
       decode(frame) {
         const { head } = scanner;
         request = head;
@@ -50,27 +50,33 @@ export const etcdRaft: Protocol = ({ limit, peers, identify }) => {
         appends = kind === 'msgapp';
         const ends = { to: decimal(asker), from: decimal(request.headers()['x-raft-to'] as string) };
         const translate = appends ? expander(ends) : (record: Buffer) => record;
-        records = framer(sized(appends ? appendLength : plainLength, limit), chunked(sink, translate), limit);
+        records = new Framer(
+          sized(appends ? appendLength : plainLength, limit),
+          chunked(sink, translate),
+          limit,
+        );
         return true;
       },
       content: (bytes) => records?.read(bytes),
     });
-    const outer: FrameSink = {
-      ...sink,
+    const outer = before(sink, {
       wants: () => 'whole',
       message: ({ bytes }) => sink.pass(bytes),
       // The content has gone through `records`, so only the end of the body is left to send.
       rest: (bytes) =>
         records ? scanner.streaming || sink.pass(Buffer.from('0\r\n\r\n')) : sink.pass(bytes),
-      begin: sink.pass,
-    };
+      begin: (bytes) => sink.pass(bytes),
+    });
     const content = (frame: Buffer): Content =>
       contentIn(frame, frame.indexOf(10) + (appends ? 10 : 9), frame.length - 2);
-    const messages = framer(scanner, outer, limit);
+    const messages = new Framer(scanner, outer, limit);
     return {
-      ...messages,
-      release: (why) => (records ?? messages).release(why),
-      midway: () => records?.midway() ?? false,
+      framer: {
+        read: (chunk) => messages.read(chunk),
+        end: () => messages.end(),
+        release: (why) => (records ?? messages).release(why),
+        midway: () => records?.midway() ?? false,
+      },
       decode({ bytes }) {
         if (appends && bytes[bytes.indexOf(10) + 1] === KEEP_ALIVE) return undefined;
         const message = readRaft(content(bytes).bytes);
@@ -87,12 +93,28 @@ export const etcdRaft: Protocol = ({ limit, peers, identify }) => {
 
 /** Gives each record a chunk of its own, so that one can be dropped or moved without the others. */
 function chunked(sink: FrameSink, translate: (record: Buffer) => Buffer): FrameSink {
-  const pass = (bytes: Buffer): void => sink.pass(asChunk(bytes));
-  return {
-    ...sink,
+  return before(sink, {
     isFull: () => false,
     message: ({ bytes }) => sink.message(new Frame(asChunk(translate(bytes)))),
-    pass,
+    pass: (bytes) => sink.pass(asChunk(bytes)),
+  });
+}
+
+/** A sink that leaves all else to `sink`. */
+function before(sink: FrameSink, own: Partial<FrameSink>): FrameSink {
+  return {
+    share: sink.share,
+    isFull: () => sink.isFull(),
+    wants: () => sink.wants(),
+    message: (frame) => sink.message(frame),
+    begin: (start) => sink.begin(start),
+    complete: (frame) => sink.complete(frame),
+    streamed: (why) => sink.streamed(why),
+    rest: (bytes) => sink.rest(bytes),
+    pass: (bytes) => sink.pass(bytes),
+    inject: (...values) => sink.inject(...values),
+    problem: (what) => sink.problem(what),
+    ...own,
   };
 }
 

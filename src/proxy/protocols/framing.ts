@@ -1,6 +1,7 @@
+import { Buffer } from 'node:buffer';
 import { messageOf } from '../../core/errors.ts';
 import { Frame, HEAD_SIZE } from './frame.ts';
-import type { Codec, FrameSink } from './translator.ts';
+import type { FrameSink, Framing } from './translator.ts';
 
 export const MORE = -1;
 export const EMPTY: Buffer = Buffer.alloc(0);
@@ -27,120 +28,150 @@ export interface Scanner {
   ended?(): void;
 }
 
-export type Framer = Pick<Codec, 'read' | 'end' | 'release' | 'midway'>;
-
 /** Cuts a stream into frames. Whatever happens, each byte reaches the sink once and in order. */
-export function framer(scanner: Scanner, sink: FrameSink, limit: number): Framer {
+export class Framer implements Framing {
+  readonly #scanner: Scanner;
+  readonly #sink: FrameSink;
+  readonly #limit: number;
   /** The sink has seen the start of a message that is `begun` or `flowing`, and will see none that is `unread`. */
-  let state: 'held' | 'begun' | 'flowing' | 'unread' = 'held';
-  let pieces: Buffer[] = [];
-  let size = 0;
-  let charged = 0;
-  let lost = false;
+  #state: 'held' | 'begun' | 'flowing' | 'unread' = 'held';
+  #size = 0;
+  #isLost = false;
+  #charged = 0;
+  #pieces: Buffer[] = [];
 
-  const charge = (): void => {
-    // It falls only when the message is over, which is how the budget learns of that.
-    const cost = size && Math.max(charged, size + pieces.length * PIECE_OVERHEAD + (scanner.stored ?? 0));
-    sink.share.add('unfinished', cost - charged);
-    charged = cost;
-  };
+  constructor(scanner: Scanner, sink: FrameSink, limit: number) {
+    this.#scanner = scanner;
+    this.#sink = sink;
+    this.#limit = limit;
+  }
 
-  const take = (): Buffer[] => {
-    const all = pieces;
-    pieces = [];
-    size = 0;
-    charge();
-    return all;
-  };
-
-  const finish = (): void => {
-    const frame = joined(take());
-    const wasBegun = state === 'begun';
-    state = 'held';
-    if (wasBegun) sink.complete(frame);
-    else sink.message(new Frame(frame, scanner.streaming ? 'streamed' : 'whole'));
-  };
-
-  const release = (why?: string): void => {
-    if (state === 'held' && size > 0 && scanner.headed) begin();
-    if (state === 'begun') {
-      state = 'flowing';
-      sink.streamed(why);
-      for (const piece of take().slice(1)) sink.rest(piece);
-    } else if (state === 'held' && size > 0) {
-      state = 'unread';
-      if (why) sink.problem(`${why}, and passes unread`);
-      for (const piece of take()) sink.pass(piece);
-    }
-  };
-
-  const begin = (): void => {
-    pieces = [joined(pieces)];
-    state = 'begun';
-    sink.begin(pieces[0] as Buffer);
-  };
-
-  const hold = (piece: Buffer, isLast: boolean): void => {
-    pieces.push(piece);
-    size += piece.length;
-    const isTyped = state === 'begun' || isLast || (scanner.headed?.(size) ?? true);
-    if (isLast && size <= limit) finish();
-    else if (isTyped && size > limit) release(`a message is larger than the limit of ${limit} bytes`);
-    else if (isTyped && state === 'held' && scanner.headed && sink.wants() !== 'whole') begin();
-    else if (scanner.stateless && size > HEAD_SIZE && sink.wants() === 'none') release();
-    charge();
-  };
-
-  const add = (piece: Buffer, isLast: boolean): void => {
-    if (state === 'flowing') sink.rest(piece);
-    else if (state === 'unread') sink.pass(piece);
-    else hold(piece, isLast);
-    if (isLast) state = 'held';
-  };
-
-  const giveUp = (what: string): void => {
-    lost = true;
-    sink.problem(what);
-    if (state === 'begun') release();
-    else for (const piece of take()) sink.pass(piece);
-  };
-
-  return {
-    read(chunk) {
-      let start = 0;
-      while (start < chunk.length && !lost) {
-        if (sink.isFull()) return start;
-        const { streaming, passing } = scanner;
-        let end: number;
-        try {
-          end = scanner.scan(chunk, start);
-        } catch (error) {
-          giveUp(`${messageOf(error)}, so the rest of this connection passes unread`);
-          break;
-        }
-        const stop = end === MORE ? chunk.length : end;
-        if (passing) sink.pass(chunk.subarray(start, stop));
-        else if (streaming) sink.rest(chunk.subarray(start, stop));
-        else if (end !== MORE && state === 'held' && size === 0 && end - start <= limit)
-          sink.message(new Frame(chunk, scanner.streaming ? 'streamed' : 'whole', start, end));
-        else add(chunk.subarray(start, stop), end !== MORE);
-        if (end !== MORE && !scanner.streaming) scanner.ended?.();
-        start = stop;
+  read(chunk: Buffer): number {
+    const scanner = this.#scanner;
+    const sink = this.#sink;
+    const { length } = chunk;
+    let start = 0;
+    while (start < length && !this.#isLost) {
+      if (sink.isFull()) return start;
+      const { streaming, passing } = scanner;
+      let end: number;
+      try {
+        end = scanner.scan(chunk, start);
+      } catch (error) {
+        this.#giveUp(`${messageOf(error)}, so the rest of this connection passes unread`);
+        break;
       }
-      if (start < chunk.length) sink.pass(chunk.subarray(start));
-      return chunk.length;
-    },
-    release(why) {
-      if (state === 'begun' || (scanner.headed?.(size) ?? true)) release(why);
-    },
-    midway: () =>
-      state === 'flowing' || state === 'unread' || lost || !!scanner.streaming || !!scanner.passing,
-    end() {
-      if (size === 0) return;
-      if (scanner.endsAtClose) finish();
-      else giveUp(`the connection ended ${size} bytes into a message`);
-    },
-  };
+      const stop = end === MORE ? length : end;
+      if (passing) sink.pass(chunk.subarray(start, stop));
+      else if (streaming) sink.rest(chunk.subarray(start, stop));
+      else if (end !== MORE && this.#state === 'held' && this.#size === 0 && end - start <= this.#limit)
+        sink.message(new Frame(chunk, scanner.streaming ? 'streamed' : 'whole', start, end));
+      else this.#add(chunk.subarray(start, stop), end !== MORE);
+      if (end !== MORE && !scanner.streaming) scanner.ended?.();
+      start = stop;
+    }
+    if (start < length) sink.pass(chunk.subarray(start));
+    return length;
+  }
+
+  release(why?: string): void {
+    if (this.#state === 'begun' || this.#isHeaded()) this.#release(why);
+  }
+
+  midway(): boolean {
+    const { streaming, passing } = this.#scanner;
+    return this.#state === 'flowing' || this.#state === 'unread' || this.#isLost || !!streaming || !!passing;
+  }
+
+  end(): void {
+    if (this.#size === 0) return;
+    if (this.#scanner.endsAtClose) this.#finish();
+    else this.#giveUp(`the connection ended ${this.#size} bytes into a message`);
+  }
+
+  #isHeaded(): boolean {
+    return this.#scanner.headed?.(this.#size) ?? true;
+  }
+
+  #add(piece: Buffer, isLast: boolean): void {
+    if (this.#state === 'flowing') this.#sink.rest(piece);
+    else if (this.#state === 'unread') this.#sink.pass(piece);
+    else this.#hold(piece, isLast);
+    if (isLast) this.#state = 'held';
+  }
+
+  #hold(piece: Buffer, isLast: boolean): void {
+    const { headed, stateless } = this.#scanner;
+    const limit = this.#limit;
+    this.#pieces.push(piece);
+    this.#size += piece.length;
+    const size = this.#size;
+    const isTyped = this.#state === 'begun' || isLast || this.#isHeaded();
+    if (isLast && size <= limit) this.#finish();
+    else if (isTyped && size > limit) this.#release(`a message is larger than the limit of ${limit} bytes`);
+    else if (isTyped && this.#state === 'held' && headed && this.#sink.wants() !== 'whole') this.#begin();
+    else if (stateless && size > HEAD_SIZE && this.#sink.wants() === 'none') this.#release();
+    this.#charge();
+  }
+
+  #begin(): void {
+    const start = joined(this.#pieces);
+    this.#pieces = [start];
+    this.#state = 'begun';
+    this.#sink.begin(start);
+  }
+
+  #finish(): void {
+    const frame = joined(this.#take());
+    const wasBegun = this.#state === 'begun';
+    this.#state = 'held';
+    if (wasBegun) this.#sink.complete(frame);
+    else this.#sink.message(new Frame(frame, this.#scanner.streaming ? 'streamed' : 'whole'));
+  }
+
+  #release(why?: string): void {
+    const sink = this.#sink;
+    if (this.#state === 'held' && this.#size > 0 && this.#scanner.headed) this.#begin();
+    if (this.#state === 'begun') {
+      this.#state = 'flowing';
+      sink.streamed(why);
+      for (const piece of this.#take().slice(1)) sink.rest(piece);
+    } else if (this.#state === 'held' && this.#size > 0) {
+      this.#state = 'unread';
+      if (why) sink.problem(`${why}, and passes unread`);
+      for (const piece of this.#take()) sink.pass(piece);
+    }
+  }
+
+  #giveUp(what: string): void {
+    this.#isLost = true;
+    this.#sink.problem(what);
+    if (this.#state === 'begun') this.#release();
+    else for (const piece of this.#take()) this.#sink.pass(piece);
+  }
+
+  #take(): Buffer[] {
+    const pieces = this.#pieces;
+    this.#pieces = [];
+    this.#size = 0;
+    this.#charge();
+    return pieces;
+  }
+
+  /** The charge falls only when the message is over, which is how the budget learns of that. */
+  #charge(): void {
+    const held = this.#size + this.#pieces.length * PIECE_OVERHEAD + (this.#scanner.stored ?? 0);
+    const cost = this.#size && Math.max(this.#charged, held);
+    this.#sink.share.add('unfinished', cost - this.#charged);
+    this.#charged = cost;
+  }
+}
+
+/** `Buffer.from` takes twice as long for a small one, as it first asks what it was given. */
+export function copyOf(bytes: Buffer): Buffer {
+  const copy = Buffer.allocUnsafe(bytes.length);
+  copy.set(bytes);
+  return copy;
 }
 
 export function joined(pieces: Buffer[]): Buffer {

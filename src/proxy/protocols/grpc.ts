@@ -1,7 +1,7 @@
 import { loadProtos } from '../../input/grpc/protos.ts';
 import { framed, frameLength, messageIn, PREFIX } from '../grpc/framing.ts';
 import { contentIn } from './frame.ts';
-import { framer, sized } from './framing.ts';
+import { Framer, sized } from './framing.ts';
 import type { Protocol } from './translator.ts';
 
 /** The messages of a gRPC call. The type is the call's path, and the fields come from `.proto` files. */
@@ -14,7 +14,7 @@ export function grpc(protoFiles: readonly string[]): Protocol {
       const method = methods?.get(path);
       const type = direction === 'upstream' ? method?.resolvedRequestType : method?.resolvedResponseType;
       return {
-        ...framer(Object.assign(sized(frameLength, limit), { headed: () => true }), sink, limit),
+        framer: new Framer(Object.assign(sized(frameLength, limit), { headed: () => true }), sink, limit),
         decode: () => ({ type: path }),
         parse(frame) {
           if (!type) return {};

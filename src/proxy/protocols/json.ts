@@ -1,7 +1,7 @@
 import { parseJson, writeJson } from '../../input/json.ts';
 import { fieldReader } from '../rules/fields.ts';
 import { contentIn, HEAD_SIZE } from './frame.ts';
-import { framer, MORE, type Scanner } from './framing.ts';
+import { Framer, MORE, type Scanner } from './framing.ts';
 import { skim } from './skim.ts';
 import type { Found, Protocol } from './translator.ts';
 
@@ -19,7 +19,7 @@ export function jsonl(typeField: string): Protocol {
   const decode = jsonDecoder(typeField);
   return ({ limit }) =>
     (_direction, sink) => ({
-      ...framer(lines, sink, limit),
+      framer: new Framer(lines, sink, limit),
       decode: ({ bytes }) => decode(bytes),
       parse: ({ bytes }) => parseJson(bytes.toString().trim()),
       encode: (fields, { bytes: frame }) =>

@@ -1,6 +1,6 @@
 import { parseJson, writeJson } from '../../input/json.ts';
 import { contentIn } from './frame.ts';
-import { framer, sized } from './framing.ts';
+import { Framer, sized } from './framing.ts';
 import { jsonDecoder } from './json.ts';
 import type { Found, Protocol } from './translator.ts';
 
@@ -34,7 +34,7 @@ export function lengthPrefixed({ bytes, endian, inclusive }: Prefix, typeField: 
 
   return ({ limit }) =>
     (_direction, sink) => ({
-      ...framer(Object.assign(sized(lengthOf, limit), { stateless: true }), sink, limit),
+      framer: new Framer(Object.assign(sized(lengthOf, limit), { stateless: true }), sink, limit),
       decode: (frame) => asJson(frame.bytes) ?? { type: 'bytes' },
       parse: ({ bytes: frame }) =>
         asJson(frame)

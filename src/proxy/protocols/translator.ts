@@ -69,10 +69,8 @@ export interface FrameSink {
 /** Is called in a request's turn to leave, and gives what the service gets in its place. */
 export type Answer = (ending: Ending | undefined) => Buffer;
 
-/** Reads one direction of one connection. */
-export interface Codec {
-  /** Set if no message may overtake another, as frames that rules do not see depend on their order. */
-  ordered?: true;
+/** Hands the bytes of one direction to its sink, as frames. */
+export interface Framing {
   /** Gives the number of bytes that it took, which is all unless the sink became full. May keep the chunk. */
   read(chunk: Buffer): number;
   end(): void;
@@ -80,8 +78,17 @@ export interface Codec {
   release(why?: string): void;
   /** Whether part of a message has been passed on, so that nothing may be put in before the rest. */
   midway(): boolean;
+}
+
+/** Reads one direction of one connection. Make it with no spread, which would give each its own hidden class. */
+export interface Codec {
+  readonly framer: Framing;
+  /** Set if no message may overtake another, as frames that rules do not see depend on their order. */
+  ordered?: true;
   /** Is called as the frame is found. Undefined for one that is no message; throws for a malformed one. */
   decode(frame: Frame): Found | Unseen | undefined;
+  /** Is shown each piece that follows the start of a message that streams. */
+  rest?(bytes: Buffer): void;
   /** The fields, without side effects. With it, a message that waits need not keep them. */
   parse?(frame: Frame): unknown;
   /** Undefined if the change is for another kind of message. */

@@ -1,5 +1,6 @@
 import type { Context, Fault, RunOptions } from '../../core/context.ts';
 import { isAbort, messageOf, SkipError } from '../../core/errors.ts';
+import { type Blueprint, blueprintOf } from '../../core/faults/fault.ts';
 import { missedBy } from '../../core/faults/trigger.ts';
 import { isTraced, type Scope } from '../../core/scope.ts';
 import type { Rule } from './rules.ts';
@@ -11,6 +12,7 @@ const LOGGED = 10;
 export class ActiveRule<C extends Context> {
   readonly name: string;
   readonly fault: Fault<C>;
+  readonly guarded: Blueprint<C>['guarded'];
   readonly scope: Scope;
   hits = 0;
   readonly #problem: (what: string) => void;
@@ -20,6 +22,7 @@ export class ActiveRule<C extends Context> {
   constructor({ name, fault }: Rule<C>, scope: Scope, problem: (what: string) => void) {
     this.name = name;
     this.fault = fault;
+    this.guarded = blueprintOf(fault)?.guarded;
     this.scope = scope;
     this.#problem = problem;
   }

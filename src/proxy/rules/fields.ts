@@ -2,14 +2,21 @@ import { isUtf8 } from 'node:buffer';
 import { show } from '../../core/validate.ts';
 import { LazyFields } from '../protocols/lazy-fields.ts';
 
-const pathOf = (name: string): string[] => name.replace(/\[(\d+)\]/g, '.$1').split('.');
+/** As a property's name a key is interned, and is then compared without being read. */
+const interned = (key: string): string => Object.keys({ [key]: true })[0] as string;
+const pathOf = (name: string): string[] =>
+  name
+    .replace(/\[(\d+)\]/g, '.$1')
+    .split('.')
+    .map(interned);
 
 /** Reads `a.b.0`, or `a.b[0]`. Undefined where a step is missing. */
 export function fieldReader(name: string): (fields: unknown) => unknown {
   const path = pathOf(name);
   return (fields) => {
     let value = fields;
-    for (const key of path) value = stepInto(value, key);
+    for (let index = 0; index < path.length && value !== undefined; index++)
+      value = stepInto(value, path[index] as string);
     return value;
   };
 }

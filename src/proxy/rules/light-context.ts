@@ -16,7 +16,7 @@ export interface Setting {
 
 /** An occasion that comes too often for a scope of its own. It stays synchronous when its fault does. */
 export abstract class LightContext<Kind extends Setting = Setting> implements Context {
-  protected readonly setting: Kind;
+  protected setting: Kind;
 
   constructor(setting: Kind) {
     this.setting = setting;

@@ -3,6 +3,7 @@ import { InputError } from '../../core/errors.ts';
 import { holds } from '../../core/faults/conditions.ts';
 import type { Random } from '../../core/random.ts';
 import type { Partition } from '../../nodes/shapes.ts';
+import { contentSize } from '../messages/alter.ts';
 import type { Envelope } from '../messages/envelope.ts';
 import type { Network } from '../messages/network.ts';
 import { ARRIVING } from '../protocols/frame.ts';
@@ -46,6 +47,13 @@ export class Message extends LightContext<MessageSetting> {
   constructor(setting: MessageSetting, envelope: Envelope | undefined) {
     super(setting);
     this.#envelope = envelope;
+  }
+
+  /** Itself, made new for another rule. Only for one that no fault has been given. */
+  under(setting: MessageSetting): this {
+    this.setting = setting;
+    this.#hasRead = this.isTaken = false;
+    return this;
   }
 
   get envelope(): Envelope {
@@ -158,7 +166,7 @@ export class Message extends LightContext<MessageSetting> {
     const { chosen } = this.setting;
     switch (action.kind) {
       case 'corrupt': {
-        const size = this.envelope.contentSize();
+        const size = contentSize(this.envelope);
         return size > 0 ? { ...action, offset: action.offset ?? this.random.integer(0, size - 1) } : action;
       }
       case 'crash':

@@ -52,7 +52,7 @@ export class Budget {
     if (bytes < 0 && this.total > COLLECTED) this.#released -= bytes;
     this.total += bytes;
     this.unfinished += unfinished;
-    const turn = this.#turns[share.direction];
+    const turn = this.#turnOf(share);
     if (turn.share === share && unfinished > 0) turn.heard = true;
     if (turn.share === share && unfinished < 0) turn.finished = true;
     this.#judge(share);
@@ -64,6 +64,10 @@ export class Budget {
       this.#reviewing = true;
       setImmediate(this.#review);
     }
+  }
+
+  #turnOf({ direction }: Share): Turn {
+    return direction === 'upstream' ? this.#turns.upstream : this.#turns.downstream;
   }
 
   #judge(share: Share): void {
@@ -80,7 +84,7 @@ export class Budget {
     if (share.unfinished === 0) return !isFull;
     if (!isFull && this.unfinished <= this.limit / 2) return true;
     if (isFull && share.queued > ALLOWANCE) return false;
-    const turn = this.#turns[share.direction];
+    const turn = this.#turnOf(share);
     if (!turn.share) Object.assign(turn, { share, heard: true, finished: false });
     return turn.share === share;
   }
@@ -152,7 +156,9 @@ export class Share {
   /** Takes away, if `bytes` is negative. */
   add(kind: 'queued' | 'unfinished' | 'kept', bytes: number): void {
     if (!this.#onChange || bytes === 0) return;
-    this[kind] += bytes;
+    if (kind === 'kept') this.kept += bytes;
+    else if (kind === 'queued') this.queued += bytes;
+    else this.unfinished += bytes;
     this.budget.charge(this, bytes, kind === 'unfinished' ? bytes : 0);
   }
 

@@ -1,9 +1,9 @@
-import { writeSync } from 'node:fs';
-import { createServer, type OnReadOpts, Socket } from 'node:net';
+import { createServer, Socket } from 'node:net';
 import { type Address, showAddress } from '../../input/addresses.ts';
 import type { Direction } from '../protocols/translator.ts';
-import { type Budget, Share, sharedBudget } from './budget.ts';
+import { type Budget, type Share, sharedBudget } from './budget.ts';
 import { type Listening, ProxyListener } from './listener.ts';
+import { adopt, Inlet, reset, SocketWire } from './socket-wire.ts';
 
 /** The way out of the proxy for one direction of a connection. */
 export interface Wire {
@@ -63,17 +63,6 @@ export interface Observer {
   sent(socket: Socket): void;
 }
 
-/** Every read lands here and is written on before the next, so idle traffic allocates nothing. */
-const inbox = Buffer.allocUnsafeSlow(2 ** 18);
-/** Views of its start, by length. Making one costs a small message as much as all else that is done here. */
-const views: Buffer[] = new Array(2048);
-/** Each sender gets one read past the budget, so only a bulk transfer in a proxy with room reads into all of it. */
-const smallInbox = inbox.subarray(0, 2 ** 14);
-const LINGER_MS = 5000;
-
-/** Node's private handle doubles the rate of bulk traffic, as streams allocate and copy each chunk. */
-type Handled = Socket & { _handle: { fd: number } | null };
-
 /** Listens, and joins each connection to a new one upstream through a pair of taps. */
 export async function startRelay(options: RelayOptions): Promise<Listening> {
   const { listen, upstream, observer, budget = sharedBudget } = options;
@@ -87,39 +76,17 @@ export async function startRelay(options: RelayOptions): Promise<Listening> {
     track(accepted);
     if (options.admit && !(await options.admit())) return reset(accepted);
     if (accepted.destroyed) return;
-    const taps: Partial<Record<Direction, Tap>> = {};
-    const reader = (direction: Direction, socket: () => Socket): OnReadOpts => {
-      let isBulk = false;
-      return {
-        buffer: () => (isBulk && !budget.isTight ? inbox : smallInbox),
-        callback(size) {
-          isBulk = size >= smallInbox.length;
-          observer?.received(socket(), size);
-          taps[direction]?.data(received(size));
-          return true;
-        },
-      };
-    };
-    const onread = reader('downstream', () => server);
+    const [fromClient, fromServer] = [new Inlet(budget), new Inlet(budget)];
+    const { onread } = fromServer;
     const unconnected = (): Socket =>
       track(new Socket({ allowHalfOpen: true, onread } as object).setNoDelay());
     let server = unconnected().connect(upstream);
     const join = (tapFor: (wire: Wire) => Tap): void => {
-      const client: Socket = track(
-        adopt(
-          accepted,
-          reader('upstream', () => client),
-        ),
-      );
-      const wires = [
-        new SocketWire('upstream', client, server, budget, observer),
-        new SocketWire('downstream', server, client, budget, observer),
-      ];
-      for (const wire of wires) {
-        const tap = tapFor(wire);
-        taps[wire.direction] = tap;
-        wire.serve(tap);
-      }
+      const client = track(adopt(accepted, fromClient.onread));
+      const up = new SocketWire('upstream', client, server, budget, observer);
+      const down = new SocketWire('downstream', server, client, budget, observer);
+      up.serve(fromClient, tapFor(up));
+      down.serve(fromServer, tapFor(down));
     };
     await new Promise<void>((resolve) => {
       const refused = (error: Error): void => {
@@ -145,123 +112,4 @@ export async function startRelay(options: RelayOptions): Promise<Listening> {
     observer?.pending(joining);
   });
   return listener.listen(server, listen, options.problem);
-}
-
-class SocketWire implements Wire {
-  readonly direction: Direction;
-  readonly share: Share;
-  congested = false;
-  readonly #source: Socket;
-  readonly #target: Handled;
-  readonly #observer: Observer | undefined;
-  #tap: Tap | undefined;
-  #held = false;
-  #ended = false;
-
-  constructor(direction: Direction, source: Socket, target: Socket, budget: Budget, observer?: Observer) {
-    this.direction = direction;
-    this.share = new Share(budget, direction, () => {
-      this.#regulate();
-      // Not at once: the tap may be in the middle of sending.
-      if (!this.share.waits) queueMicrotask(() => this.#tap?.proceed?.());
-    });
-    this.#source = source;
-    this.#target = target as Handled;
-    this.#observer = observer;
-  }
-
-  serve(tap: Tap): void {
-    const source = this.#source;
-    this.#tap = tap;
-    source.on('end', () => tap.end(false));
-    source.on('error', () => (this.#ended ? reset(this.#target) : tap.end(true)));
-    this.#target.on('drain', () => {
-      this.congested = false;
-      tap.proceed?.();
-      this.#regulate();
-    });
-    this.#target.on('close', () => {
-      tap.closed();
-      this.share.close();
-      // What is still coming has nowhere to go, but the sender's own end must be seen.
-      this.congested = false;
-      this.hold(false);
-    });
-  }
-
-  send(bytes: Buffer): void {
-    const target = this.#target;
-    if (!target.writable) return;
-    this.#observer?.sent(target);
-    const written = target.writableLength === 0 && !target.connecting ? writeNow(target, bytes) : 0;
-    if (written === bytes.length || target.destroyed) return;
-    const rest = bytes.subarray(written);
-    this.share.add('queued', bytes.length);
-    const sent = (): void => this.share.add('queued', -bytes.length);
-    if (target.write(rest.buffer === inbox.buffer ? Buffer.from(rest) : rest, sent) || this.congested) return;
-    this.congested = true;
-    this.#regulate();
-  }
-
-  end(): void {
-    this.#ended = true;
-    if (this.#source.errored) reset(this.#target);
-    else this.#target.end();
-  }
-
-  close(linger = false): void {
-    if (linger) leave(this.#source);
-    else this.#source.destroy();
-    leave(this.#target);
-  }
-
-  reset(): void {
-    reset(this.#source);
-    reset(this.#target);
-  }
-
-  hold(held: boolean): void {
-    this.#held = held;
-    this.#regulate();
-  }
-
-  #regulate(): void {
-    if (this.#held || this.congested || this.share.waits) this.#source.pause();
-    else this.#source.resume();
-  }
-}
-
-/** Closing a socket with unread input would reset it, and lose what it has yet to send. */
-function leave(socket: Socket): void {
-  socket.end(() => setTimeout(() => socket.destroy(), LINGER_MS).unref());
-}
-
-function received(size: number): Buffer {
-  if (size >= views.length) return inbox.subarray(0, size);
-  views[size] ??= inbox.subarray(0, size);
-  return views[size];
-}
-
-/** One system call, without a stream's bookkeeping, which would cost as much again. Gives the bytes written. */
-function writeNow(socket: Handled, bytes: Buffer): number {
-  try {
-    return writeSync(socket._handle?.fd as number, bytes);
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== 'EAGAIN') socket.destroy(error as Error);
-    return 0;
-  }
-}
-
-/** Node reads into a buffer of ours only for a socket that we construct, so an accepted one is made again. */
-function adopt(accepted: Socket, onread: OnReadOpts): Socket {
-  const { _handle: handle } = accepted as Handled;
-  (accepted as Handled)._handle = null;
-  accepted.destroy();
-  return new Socket({ handle, onread, allowHalfOpen: true } as object);
-}
-
-function reset(socket: Socket): void {
-  // libuv refuses to reset a socket that is shutting down, and would leave it open.
-  if (socket.destroyed || socket.writableEnded || socket.pending) socket.destroy();
-  else socket.resetAndDestroy();
 }

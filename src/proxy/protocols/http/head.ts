@@ -1,6 +1,20 @@
+import { HEADER_NAME } from '../../rules/responses.ts';
 import type { Exchange } from '../translator.ts';
+import { Words } from '../words.ts';
 
-const REQUEST_LINE = /^([\w!#$%&'*+.^`|~-]+) (\S+) HTTP\/1\.[01]\r?\n/;
+const LF = 10;
+const CR = 13;
+const SPACE = 32;
+const COLON = 0x3a;
+const VERSION = Buffer.from('http/1.');
+const CONTENT_LENGTH = Buffer.from('content-length');
+const CONTENT_TYPE = Buffer.from('content-type');
+const TRANSFER_ENCODING = Buffer.from('transfer-encoding');
+const EXPECT = Buffer.from('expect');
+const EVENT_STREAM = Buffer.from('text/event-stream');
+const CONTINUE = Buffer.from('100-continue');
+
+const methods = new Words((text) => (HEADER_NAME.test(text) ? text : undefined));
 
 export type Headers = Record<string, string | string[]>;
 
@@ -9,7 +23,6 @@ export class Head implements Exchange {
   /** With the blank line, and so where the body starts. */
   size = 0;
   method: string | undefined;
-  path: string | undefined;
   status: number | undefined;
   /** NaN if it is not one number. */
   contentLength: number | undefined;
@@ -19,6 +32,9 @@ export class Head implements Exchange {
   taken: Exchange['taken'];
   readonly #source: Buffer;
   readonly #start: number;
+  #pathStart = 0;
+  #pathEnd = 0;
+  #path: string | undefined;
 
   private constructor(source: Buffer, start: number) {
     this.#source = source;
@@ -27,46 +43,59 @@ export class Head implements Exchange {
 
   /** Undefined if the bytes end before the head does. Throws if they are not HTTP/1. */
   static read(bytes: Buffer, start = 0): Head | undefined {
-    const { length } = bytes;
     let head: Head | undefined;
-    for (let line = start, end = start; ; line = ++end) {
-      while (end < length && bytes[end] !== 10) end++;
-      if (end === length) return undefined;
-      if (end - line > 1 || (end > line && bytes[line] !== 13)) {
+    for (let line = start; ; ) {
+      const isBlank = bytes[line] === LF || (bytes[line] === CR && bytes[line + 1] === LF);
+      const end = isBlank ? line + Number(bytes[line] === CR) : bytes.indexOf(LF, line);
+      if (end < 0) return undefined;
+      if (!isBlank) {
         if (head) head.#readHeader(line, end);
         else head = new Head(bytes, start).#readStartLine(line, end);
       } else if (head) {
         head.size = end + 1 - start;
         return head;
       }
+      line = end + 1;
     }
+  }
+
+  get path(): string | undefined {
+    if (this.method) this.#path ??= this.#source.toString('latin1', this.#pathStart, this.#pathEnd);
+    return this.#path;
   }
 
   #readStartLine(line: number, end: number): Head {
     const bytes = this.#source;
     const status =
-      hasAt(bytes, line, 'http/1.') && bytes[line + 8] === 32 ? numberIn(bytes, line + 9, line + 12) : 0;
-    if (status >= 100 && (bytes[line + 12] as number) <= 32) this.status = status;
-    else {
-      const found = REQUEST_LINE.exec(bytes.toString('latin1', line, end + 1));
-      if (!found) throw new Error('this is not HTTP/1');
-      this.method = found[1];
-      this.path = found[2];
-    }
+      hasAt(bytes, line, VERSION) && bytes[line + 8] === SPACE ? numberIn(bytes, line + 9, line + 12) : 0;
+    if (status >= 100 && (bytes[line + 12] as number) <= SPACE) this.status = status;
+    else this.#readRequestLine(line, bytes[end - 1] === CR ? end - 1 : end);
     return this;
+  }
+
+  #readRequestLine(line: number, end: number): void {
+    const bytes = this.#source;
+    let at = line;
+    while ((bytes[at] as number) > SPACE) at++;
+    if (bytes[at] === SPACE) this.method = methods.at(bytes, line, at);
+    this.#pathStart = at + 1;
+    this.#pathEnd = end - ' HTTP/1.1'.length;
+    const hasVersion = bytes[this.#pathEnd] === SPACE && hasAt(bytes, this.#pathEnd + 1, VERSION);
+    if (!this.method || this.#pathEnd <= this.#pathStart || !hasVersion)
+      throw new Error('this is not HTTP/1');
   }
 
   #readHeader(line: number, end: number): void {
     const bytes = this.#source;
-    if (hasAt(bytes, line, 'content-length:')) {
-      const length = numberIn(bytes, valueAfter(bytes, line), end);
+    if (isNamed(bytes, line, end, CONTENT_LENGTH)) {
+      const length = numberIn(bytes, valueAfter(bytes, line, CONTENT_LENGTH), end);
       this.contentLength = (this.contentLength ?? length) === length ? length : Number.NaN;
-    } else if (hasAt(bytes, line, 'transfer-encoding:'))
+    } else if (isNamed(bytes, line, end, CONTENT_TYPE))
+      this.flows ||= hasAt(bytes, valueAfter(bytes, line, CONTENT_TYPE), EVENT_STREAM);
+    else if (isNamed(bytes, line, end, TRANSFER_ENCODING))
       this.isChunked = bytes.toString('latin1', line, end).trimEnd().toLowerCase().endsWith('chunked');
-    else if (hasAt(bytes, line, 'content-type:'))
-      this.flows ||= hasAt(bytes, valueAfter(bytes, line), 'text/event-stream');
-    else if (hasAt(bytes, line, 'expect:'))
-      this.flows ||= hasAt(bytes, valueAfter(bytes, line), '100-continue');
+    else if (isNamed(bytes, line, end, EXPECT))
+      this.flows ||= hasAt(bytes, valueAfter(bytes, line, EXPECT), CONTINUE);
   }
 
   /** As they came. */
@@ -106,19 +135,22 @@ export function isBodiless(status: number, requestMethod?: string): boolean {
   return status < 200 || status === 204 || status === 304 || requestMethod === 'HEAD';
 }
 
+function isNamed(bytes: Buffer, line: number, end: number, name: Buffer): boolean {
+  return line + name.length < end && bytes[line + name.length] === COLON && hasAt(bytes, line, name);
+}
+
 /** In any letter case. `text` is in lower case. */
-function hasAt(bytes: Buffer, start: number, text: string): boolean {
+function hasAt(bytes: Buffer, start: number, text: Buffer): boolean {
   for (let index = 0; index < text.length; index++) {
     const byte = bytes[start + index] as number;
-    if ((byte >= 65 && byte <= 90 ? byte + 32 : byte) !== text.charCodeAt(index)) return false;
+    if (byte !== text[index] && (byte < 65 || byte > 90 || byte + 32 !== text[index])) return false;
   }
   return true;
 }
 
-function valueAfter(bytes: Buffer, line: number): number {
-  let at = line;
-  while (bytes[at++] !== 0x3a);
-  while (bytes[at] === 32 || bytes[at] === 9) at++;
+function valueAfter(bytes: Buffer, line: number, name: Buffer): number {
+  let at = line + name.length + 1;
+  while (bytes[at] === SPACE || bytes[at] === 9) at++;
   return at;
 }
 

@@ -1,6 +1,6 @@
 import type { HttpResponse } from '../../rules/responses.ts';
 import { type Content, Frame, HEAD_SIZE } from '../frame.ts';
-import { EMPTY, framer } from '../framing.ts';
+import { EMPTY, Framer } from '../framing.ts';
 import type { LazyFields } from '../lazy-fields.ts';
 import { Replies } from '../replies.ts';
 import type { Codec, FrameSink, Protocol } from '../translator.ts';
@@ -17,27 +17,25 @@ const [UNKNOWN, UNKNOWN_HEAD] = ['GET', 'HEAD'].map(
 
 const flows = (head: Head): boolean => head.flows;
 const originalOf = (fields: unknown): HttpMessage => (fields as LazyFields).original as HttpMessage;
+const encode = (fields: unknown): Buffer | undefined => originalOf(fields).encode(fields as LazyFields);
+const replaces = (fields: unknown): boolean =>
+  replacesBody(originalOf(fields).head, (fields as LazyFields).changes);
 
 /** HTTP/1. A request's type is its method. */
 export const http: Protocol = ({ limit }) => {
   const replies = new Replies<HttpMessage>();
   const conversation: Conversation = { methodFor: () => replies.first?.head.method };
-  const common: Pick<Codec, 'encode' | 'replaces' | 'content'> = {
-    encode: (fields) => originalOf(fields).encode(fields as LazyFields),
-    replaces: (fields) => replacesBody(originalOf(fields).head, (fields as LazyFields).changes),
-    content: (frame) => contentOf(frame, limit),
-  };
+  const content = (frame: Buffer): Content => contentOf(frame, limit);
 
   const requests = (sink: FrameSink): Codec => {
     const copy = new RequestCopy();
     const scanner = new HttpScanner(conversation, { flows, ended: () => copy.finish() });
-    const rest = (bytes: Buffer): void => {
-      copy.add(bytes);
-      sink.rest(bytes);
-    };
     return {
-      ...common,
-      ...framer(scanner, { ...sink, rest }, limit),
+      framer: new Framer(scanner, sink, limit),
+      encode,
+      replaces,
+      content,
+      rest: (bytes) => copy.add(bytes),
       decode(frame) {
         const { head } = scanner;
         const fields = new HttpMessage(head, frame, limit);
@@ -64,8 +62,10 @@ export const http: Protocol = ({ limit }) => {
   const responses = (sink: FrameSink): Codec => {
     const scanner = new HttpScanner(conversation, { flows, ended: replies.ended });
     return {
-      ...common,
-      ...framer(scanner, sink, limit),
+      framer: new Framer(scanner, sink, limit),
+      encode,
+      replaces,
+      content,
       decode(frame) {
         const { head } = scanner;
         const { first } = replies;

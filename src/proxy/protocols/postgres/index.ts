@@ -1,6 +1,6 @@
 import type { PostgresResponse } from '../../rules/responses.ts';
 import { contentIn, type Frame, HEAD_SIZE } from '../frame.ts';
-import { framer } from '../framing.ts';
+import { Framer } from '../framing.ts';
 import type { LazyFields } from '../lazy-fields.ts';
 import type { Codec, Found, FrameSink, Protocol, Unseen } from '../translator.ts';
 import { Result, Startup, Statement, sqlIn } from './message.ts';
@@ -55,7 +55,7 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
   };
 
   return {
-    ...framer(
+    framer: new Framer(
       postgresScanner(() => isStartup),
       sink,
       limit,
@@ -97,7 +97,7 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
 function backend(session: Session, sink: FrameSink, limit: number): Codec {
   let hasResult = false;
   return {
-    ...framer(
+    framer: new Framer(
       postgresScanner(() => false),
       sink,
       limit,

@@ -1,7 +1,7 @@
 import { bytesOf } from '../../rules/fields.ts';
 import type { RespResponse } from '../../rules/responses.ts';
 import { type Content, contentIn, type Frame, HEAD_SIZE } from '../frame.ts';
-import { framer, MORE, type Scanner } from '../framing.ts';
+import { Framer, MORE, type Scanner } from '../framing.ts';
 import type { LazyFields } from '../lazy-fields.ts';
 import type { Codec, Found, FrameSink, Protocol } from '../translator.ts';
 import { Command, Reply, wordsOf } from './message.ts';
@@ -25,7 +25,7 @@ export const resp: Protocol = ({ limit }) => {
 
 function commands(session: Session, sink: FrameSink, limit: number): Codec {
   return {
-    ...framer({ scan: respScanner(true), headed }, sink, limit),
+    framer: new Framer({ scan: respScanner(true), headed }, sink, limit),
     decode: commandIn,
     encode,
     // A flipped bit could make or break a quote in an inline command.
@@ -61,7 +61,7 @@ function replies(session: Session, sink: FrameSink, limit: number): Codec {
     },
   };
   return {
-    ...framer(scanner, sink, limit),
+    framer: new Framer(scanner, sink, limit),
     decode(frame) {
       const mark = frame.bytes[0] as number;
       session.replies.began();
