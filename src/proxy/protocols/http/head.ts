@@ -14,7 +14,7 @@ const EXPECT = Buffer.from('expect');
 const EVENT_STREAM = Buffer.from('text/event-stream');
 const CONTINUE = Buffer.from('100-continue');
 
-const methods = new Words((text) => (HEADER_NAME.test(text) ? text : undefined));
+const methods = new Words((word) => HEADER_NAME.exec(word.toString('latin1'))?.[0]);
 
 export type Headers = Record<string, string | string[]>;
 

@@ -6,7 +6,7 @@ import type { Codec, Found, FrameSink, Protocol, Unseen } from '../translator.ts
 import { Result, Startup, Statement, sqlIn } from './message.ts';
 import { Prepared } from './prepared.ts';
 import { Session } from './session.ts';
-import { CONTENT, endsResult, postgresScanner, valueRanges } from './wire.ts';
+import { CONTENT, endsResult, PostgresScanner, valueRanges } from './wire.ts';
 
 /** What a startup packet has in place of a version. */
 const CANCEL_REQUEST = 80_877_102;
@@ -31,7 +31,7 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
   const prepared = new Prepared();
   const sync: Unseen = { fate: 'passes', sent: session.synced };
   const trailingSync: Unseen = { fate: 'trails', sent: session.synced };
-  let isStartup = true;
+  const scanner = new PostgresScanner(true);
   let hasExecuted = false;
 
   const startup = ({ bytes }: Frame): Found | Unseen | undefined => {
@@ -40,7 +40,7 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
     // Rules could not see into an encrypted connection, so the proxy says that it has no TLS and no GSSAPI.
     if (ENCRYPTION_REQUESTS.includes(version))
       return { fate: 'vanishes', sent: () => session.replies.answer(Buffer.from('N')) };
-    isStartup = false;
+    scanner.isStartup = false;
     return { type: 'startup', fields: new Startup(bytes) };
   };
 
@@ -55,14 +55,10 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
   };
 
   return {
-    framer: new Framer(
-      postgresScanner(() => isStartup),
-      sink,
-      limit,
-    ),
+    framer: new Framer(scanner, sink, limit),
     ordered: true,
     decode(frame) {
-      if (isStartup) return startup(frame);
+      if (scanner.isStartup) return startup(frame);
       const letter = String.fromCharCode(frame.firstByte);
       // Without its Sync, a client whose statement was lost waits, where it would otherwise see a success.
       if (letter === 'S') {
@@ -97,11 +93,7 @@ function frontend(session: Session, sink: FrameSink, limit: number): Codec {
 function backend(session: Session, sink: FrameSink, limit: number): Codec {
   let hasResult = false;
   return {
-    framer: new Framer(
-      postgresScanner(() => false),
-      sink,
-      limit,
-    ),
+    framer: new Framer(new PostgresScanner(false), sink, limit),
     ordered: true,
     decode(frame) {
       const letter = String.fromCharCode(frame.firstByte);

@@ -1,10 +1,12 @@
 import type { Frame } from '../frame.ts';
+import { Words } from '../words.ts';
 import { type Sql, Statement, sqlIn } from './message.ts';
 import { CONTENT, textEnd } from './wire.ts';
 
 const MOST_BYTES = 4 * 2 ** 20;
 const OVERHEAD = 256;
 const UNKNOWN: Sql = { query: '', command: 'STATEMENT' };
+const names = new Words((bytes) => bytes.toString('latin1'));
 
 /** The prepared statements and portals of one connection, as its Parse, Bind and Close messages name them. */
 export class Prepared {
@@ -61,5 +63,5 @@ class Named<Value> {
 }
 
 function nameAt(bytes: Buffer, start: number): string {
-  return bytes[start] === 0 ? '' : bytes.toString('latin1', start, textEnd(bytes, start));
+  return bytes[start] === 0 ? '' : names.at(bytes, start, textEnd(bytes, start));
 }

@@ -6,39 +6,51 @@ import { MORE, type Scanner } from '../framing.ts';
 /** Where a message's content starts. */
 export const CONTENT = 5;
 const LONGEST_STARTUP = 10_000;
+const FOREIGN = "this is not PostgreSQL's protocol";
 
-/** `isStartup` says that the next message has no letter. */
-export function postgresScanner(isStartup: () => boolean): Scanner {
-  let seen = 0;
-  let left = 0;
-  return {
-    headed: (size) => size > HEAD_SIZE,
-    scan(chunk, start) {
-      let at = start;
-      const hasNoLetter = isStartup();
-      if (seen === 0 && hasNoLetter) {
-        if (chunk[at] === 0x16) throw new Error('this is TLS, which the proxy does not read');
-        seen = 1;
-      }
-      for (; seen < CONTENT; seen++) {
-        if (at === chunk.length) return MORE;
-        const byte = chunk[at++] as number;
-        if (seen > 0) left = left * 256 + byte;
-        if (
-          seen === 0
-            ? byte < 0x31 || byte > 0x7a
-            : seen === 4 && (left < 4 || (hasNoLetter && left > LONGEST_STARTUP))
-        )
-          throw new Error("this is not PostgreSQL's protocol");
-        if (seen === 4) left -= 4;
-      }
-      const taken = Math.min(left, chunk.length - at);
-      left -= taken;
-      if (left > 0) return MORE;
-      seen = 0;
-      return at + taken;
-    },
-  };
+export class PostgresScanner implements Scanner {
+  /** Whether the next message has no letter. */
+  isStartup: boolean;
+  /** The bytes of the current message's letter and length that have come. */
+  #seen = 0;
+  #left = 0;
+
+  constructor(isStartup: boolean) {
+    this.isStartup = isStartup;
+  }
+
+  headed(size: number): boolean {
+    return size > HEAD_SIZE;
+  }
+
+  scan(chunk: Buffer, start: number): number {
+    const at = this.#seen < CONTENT ? this.#readLength(chunk, start) : start;
+    if (this.#seen < CONTENT) return MORE;
+    const taken = Math.min(this.#left, chunk.length - at);
+    this.#left -= taken;
+    if (this.#left > 0) return MORE;
+    this.#seen = 0;
+    return at + taken;
+  }
+
+  #readLength(chunk: Buffer, start: number): number {
+    let at = start;
+    let seen = this.#seen;
+    let length = this.#left;
+    if (seen === 0) {
+      const first = chunk[at] as number;
+      if (this.isStartup && first === 0x16) throw new Error('this is TLS, which the proxy does not read');
+      if (!this.isStartup && (first < 0x31 || first > 0x7a)) throw new Error(FOREIGN);
+      if (!this.isStartup) at++;
+      seen++;
+    }
+    for (; seen < CONTENT && at < chunk.length; seen++) length = length * 256 + (chunk[at++] as number);
+    if (seen === CONTENT && (length < 4 || (this.isStartup && length > LONGEST_STARTUP)))
+      throw new Error(FOREIGN);
+    this.#seen = seen;
+    this.#left = seen === CONTENT ? length - 4 : length;
+    return at;
+  }
 }
 
 /** CommandComplete, EmptyQueryResponse or PortalSuspended. */

@@ -1,12 +1,16 @@
 import { bytesOf } from '../../rules/fields.ts';
 import type { Frame } from '../frame.ts';
 import { changesOf, LazyFields } from '../lazy-fields.ts';
+import { Words } from '../words.ts';
 import { inlineWords } from './inline.ts';
 import { STAR } from './scanner.ts';
-import { leadingWords, type Marked, parse, write } from './values.ts';
+import { type Marked, parse, textAt, wordAt, write } from './values.ts';
 
 const OF_A_COMMAND = ['command', 'key', 'args'];
 const OF_A_REPLY = ['value', 'request'];
+
+const names = new Words((word) => word.toString().toUpperCase());
+const nameAt = (frame: Buffer, start: number, end: number): string => names.at(frame, start, end);
 
 /** A client's command, or one that a primary sends to its replica. */
 export class Command extends LazyFields {
@@ -14,6 +18,7 @@ export class Command extends LazyFields {
   readonly frame: Frame;
   /** In capitals. */
   readonly name: string;
+  #key: unknown;
 
   constructor(frame: Frame, name: string) {
     super();
@@ -23,14 +28,24 @@ export class Command extends LazyFields {
 
   /** Undefined for an empty one, which Redis passes over. */
   static in(frame: Frame): Command | undefined {
-    const [name] = firstWords(frame.bytes, 1);
-    return name === undefined ? undefined : new Command(frame, String(name).toUpperCase());
+    const name = keywordAt(frame.bytes, 0);
+    return name === undefined ? undefined : new Command(frame, name);
   }
 
   get(name: string): unknown {
     if (name === 'command') return this.name;
-    if (name === 'key') return firstWords(this.frame.bytes, 2)[1] ?? (this.get('args') as unknown[])[0];
+    if (name === 'key') {
+      const { bytes } = this.frame;
+      this.#key ??=
+        (bytes[0] === STAR ? wordAt(bytes, 1, textAt) : undefined) ?? (this.get('args') as unknown[])[0];
+      return this.#key;
+    }
     return name === 'args' ? this.once(name, () => wordsOf(this.frame.whole()).slice(1)) : undefined;
+  }
+
+  override forget(): void {
+    super.forget();
+    this.#key = undefined;
   }
 
   encode(changed: LazyFields): Buffer | undefined {
@@ -69,8 +84,9 @@ export class Reply extends LazyFields {
   }
 }
 
-export function firstWords(bytes: Buffer, count: number): unknown[] {
-  return bytes[0] === STAR ? leadingWords(bytes, count) : inlineWords(bytes);
+/** One of the first words of a command or a pushed message, in capitals. */
+export function keywordAt(bytes: Buffer, index: number, isList = bytes[0] === STAR): string | undefined {
+  return isList ? wordAt(bytes, index, nameAt) : inlineWords(bytes)[index]?.toString().toUpperCase();
 }
 
 export function wordsOf(bytes: Buffer): unknown[] {

@@ -4,9 +4,9 @@ import { EMPTY } from '../framing.ts';
 import type { LazyFields } from '../lazy-fields.ts';
 import { Replies } from '../replies.ts';
 import { inlineWords } from './inline.ts';
-import { Command, firstWords } from './message.ts';
+import { Command, keywordAt } from './message.ts';
 import { STAR } from './scanner.ts';
-import { leadingWords, write } from './values.ts';
+import { write } from './values.ts';
 
 const PUSH = 0x3e;
 const SUBSCRIPTION = /^([PS]?)(?:UN)?SUBSCRIBE$/;
@@ -65,7 +65,7 @@ export class Session {
     const request = this.replies.first;
     const mark = frame[0];
     if (mark === PUSH || (mark === STAR && (this.#listens || request?.name.endsWith('SUBSCRIBE')))) {
-      const kind = String(leadingWords(frame, 1)[0]).toUpperCase();
+      const kind = keywordAt(frame, 0, true) ?? '';
       if (SUBSCRIPTION.test(kind)) return this.#confirm(kind, frame, request);
       if (mark === PUSH || /^[PS]?MESSAGE$/.test(kind)) return undefined;
     }
@@ -108,7 +108,7 @@ export class Session {
 }
 
 function wordsAfter(frame: Frame): string {
-  return firstWords(frame.bytes, 3).slice(1, 3).join(' ').toUpperCase();
+  return `${keywordAt(frame.bytes, 1)} ${keywordAt(frame.bytes, 2)}`;
 }
 
 function countOfWords({ frame: { bytes } }: Command): number {

@@ -20,10 +20,11 @@ export interface Marked {
 
 /** The frame is whole, and its lengths are numbers. Maps are flat lists, as in RESP2. */
 export function parse(frame: Buffer, marked = false): unknown {
-  // Slicing one string is much cheaper than decoding each value by itself.
-  const ascii = isAscii(frame) ? frame.toString('latin1') : undefined;
+  // Slicing one string is much cheaper than decoding each value of a list by itself.
+  const ascii =
+    (SHAPES[frame[0] as number] as number) >= LIST && isAscii(frame) ? frame.toString('latin1') : undefined;
   const text = (start: number, end: number): string | Buffer =>
-    ascii === undefined ? textOrBytes(frame.subarray(start, end)) : ascii.slice(start, end);
+    ascii === undefined ? textAt(frame, start, end) : ascii.slice(start, end);
   let at = 0;
 
   const next = (depth: number): unknown => {
@@ -58,24 +59,30 @@ export function parse(frame: Buffer, marked = false): unknown {
   return next(0);
 }
 
-/** The first strings of a list, as far as they are whole. The frame may end anywhere. */
-export function leadingWords(frame: Buffer, most: number): (string | Buffer)[] {
-  const words: (string | Buffer)[] = [];
+/** What `read` makes of one of the strings at the start of a list. The frame may end anywhere, and so before it. */
+export function wordAt<Word>(
+  frame: Buffer,
+  index: number,
+  read: (frame: Buffer, start: number, end: number) => Word,
+): Word | undefined {
   let at = 0;
   while (at < frame.length && frame[at++] !== 10);
-  while (words.length < most && frame[at] === 0x24 && frame[at + 1] !== 0x2d) {
+  for (let left = index; at + 1 < frame.length && frame[at] === 0x24 && frame[at + 1] !== 0x2d; left--) {
     let count = 0;
     for (at++; at < frame.length && frame[at] !== 10; at++)
       if (frame[at] !== 13) count = count * 10 + (frame[at] as number) - 48;
     if (++at + count > frame.length) break;
-    let bits = 0;
-    for (let each = at; each < at + count; each++) bits |= frame[each] as number;
-    words.push(
-      bits < 128 ? frame.toString('latin1', at, at + count) : textOrBytes(frame.subarray(at, at + count)),
-    );
+    if (left === 0) return read(frame, at, at + count);
     at += count + 2;
   }
-  return words;
+  return undefined;
+}
+
+/** Short text is mostly ASCII, which is cheaper to tell here than by a call into Node. */
+export function textAt(frame: Buffer, start: number, end: number): string | Buffer {
+  let bits = end - start > 256 ? 128 : 0;
+  for (let at = start; at < end && bits < 128; at++) bits |= frame[at] as number;
+  return bits < 128 ? frame.toString('latin1', start, end) : textOrBytes(frame.subarray(start, end));
 }
 
 /** The bytes of the last value in which a flipped bit leaves valid RESP. A nil or a boolean has none. */
