@@ -10,7 +10,8 @@ export class Batch {
   /** Set until the first write, if the recipient could not be reached. */
   redial: (() => void) | undefined;
   readonly #wire: Wire;
-  #runs: Buffer[] = [];
+  /** Those before the current one. */
+  #runs: Buffer[] | undefined;
   #source = EMPTY;
   #start = 0;
   #end = 0;
@@ -24,7 +25,7 @@ export class Batch {
     if (end === start) return;
     if (end - start >= WRITE_SIZE) this.flush();
     if (source !== this.#source || start !== this.#end) {
-      if (this.size > 0) this.#runs.push(this.#run());
+      if (this.size > 0) this.#endRun();
       this.#source = source;
       this.#start = start;
     }
@@ -35,13 +36,19 @@ export class Batch {
 
   flush(): void {
     if (this.size === 0) return;
-    const bytes =
-      this.#runs.length === 0 ? this.#run() : Buffer.concat([...this.#runs.splice(0), this.#run()]);
+    const bytes = this.#runs ? Buffer.concat(this.#endRun()) : this.#run();
+    this.#runs = undefined;
     this.#source = EMPTY;
     this.size = 0;
     this.redial?.();
     this.redial = undefined;
     this.#wire.send(bytes);
+  }
+
+  #endRun(): Buffer[] {
+    this.#runs ??= [];
+    this.#runs.push(this.#run());
+    return this.#runs;
   }
 
   #run(): Buffer {

@@ -108,7 +108,7 @@ export class Lane implements Tap, Outlet, Member {
     if (!this.#isBusy) this.catchUp();
     while (!this.#closed && !this.#isBusy) {
       this.#isBusy = true;
-      if (this.#line.first || this.#aside.messages.size > 0) this.#pump();
+      if (this.#line.first || !this.#aside.isEmpty) this.#pump();
       this.#batch.flush();
       this.#isBusy = false;
       if (this.#unread.length > 0) {
@@ -188,7 +188,7 @@ export class Lane implements Tap, Outlet, Member {
     const isEnding = first?.isEnd === true && this.#canSend();
     next = Math.min(next, this.#rejoin(now, isEnding));
     if (next < Infinity && !this.#closed) this.#alarm.set(next - now);
-    if (!isEnding || this.#aside.messages.size > 0) return;
+    if (!isEnding || !this.#aside.isEmpty) return;
     this.#batch.flush();
     this.#line.shift();
     if (this.#batch.redial) this.#cut('close');

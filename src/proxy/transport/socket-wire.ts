@@ -21,18 +21,29 @@ export class Inlet {
   tap: Tap | undefined;
   observe: ((size: number) => void) | undefined;
   readonly onread: OnReadOpts;
+  readonly #budget: Budget;
+  #buffer = smallInbox;
+  #keepsBuffer = false;
 
   constructor(budget: Budget) {
-    let isBulk = false;
-    this.onread = {
-      buffer: () => (isBulk && !budget.isTight ? inbox : smallInbox),
-      callback: (size) => {
-        isBulk = size >= smallInbox.length;
-        this.observe?.(size);
-        this.tap?.data(received(size));
-        return true;
-      },
-    };
+    this.#budget = budget;
+    this.onread = { buffer: this.#next.bind(this) as () => Buffer, callback: this.#read.bind(this) };
+  }
+
+  #read(size: number): boolean {
+    this.observe?.(size);
+    this.tap?.data(received(size));
+    const wanted = size >= smallInbox.length && !this.#budget.isTight ? inbox : smallInbox;
+    this.#keepsBuffer = wanted === this.#buffer;
+    this.#buffer = wanted;
+    return true;
+  }
+
+  /** Node asks after each read, and when it makes a handle. Given nothing, it spares itself the work of a change. */
+  #next(): Buffer | undefined {
+    const keeps = this.#keepsBuffer;
+    this.#keepsBuffer = false;
+    return keeps ? undefined : this.#buffer;
   }
 }
 
@@ -85,17 +96,11 @@ export class SocketWire implements Wire {
   }
 
   send(bytes: Buffer): void {
-    const target = this.#target;
-    if (!target.writable) return;
-    this.#observer?.sent(target);
-    const written = target.writableLength === 0 && !target.connecting ? this.#writeNow(bytes) : 0;
-    if (written === bytes.length || target.destroyed) return;
-    const rest = bytes.subarray(written);
-    this.share.add('queued', bytes.length);
-    const sent = (): void => this.share.add('queued', -bytes.length);
-    if (target.write(rest.buffer === inbox.buffer ? Buffer.from(rest) : rest, sent) || this.congested) return;
-    this.congested = true;
-    this.#regulate();
+    const isDirect = this.#fd >= 0 ? this.#target._handle !== null : this.#findFd();
+    if (!isDirect && !this.#target.writable) return;
+    this.#observer?.sent(this.#target);
+    const written = isDirect ? this.#writeNow(bytes) : 0;
+    if (written < bytes.length && !this.#target.destroyed) this.#queue(bytes, written);
   }
 
   end(): void {
@@ -122,13 +127,29 @@ export class SocketWire implements Wire {
 
   /** One system call, without a stream's bookkeeping, which would cost as much again. Gives the bytes written. */
   #writeNow(bytes: Buffer): number {
-    if (this.#fd < 0) this.#fd = this.#target._handle?.fd as number;
     try {
-      return writeSync(this.#fd, bytes);
+      return writeSync(this.#fd, bytes, 0, bytes.length);
     } catch (error) {
       if (codeOf(error) !== 'EAGAIN') this.#target.destroy(error as Error);
       return 0;
     }
+  }
+
+  #findFd(): boolean {
+    const target = this.#target;
+    if (target.writable && target.writableLength === 0 && !target.connecting) this.#fd = target._handle?.fd ?? -1;
+    return this.#fd >= 0;
+  }
+
+  #queue(bytes: Buffer, written: number): void {
+    const target = this.#target;
+    this.#fd = -1;
+    const rest = bytes.subarray(written);
+    this.share.add('queued', bytes.length);
+    const sent = (): void => this.share.add('queued', -bytes.length);
+    if (target.write(rest.buffer === inbox.buffer ? Buffer.from(rest) : rest, sent) || this.congested) return;
+    this.congested = true;
+    this.#regulate();
   }
 
   #regulate(): void {

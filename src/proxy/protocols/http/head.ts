@@ -14,6 +14,9 @@ const EXPECT = Buffer.from('expect');
 const EVENT_STREAM = Buffer.from('text/event-stream');
 const CONTINUE = Buffer.from('100-continue');
 
+/** The first letters of the headers that are read at once. */
+const INITIALS = new Uint8Array(256).map((_, byte) => Number(/[cte]/i.test(String.fromCharCode(byte))));
+
 const methods = new Words((word) => HEADER_NAME.exec(word.toString('latin1'))?.[0]);
 
 export type Headers = Record<string, string | string[]>;
@@ -49,8 +52,8 @@ export class Head implements Exchange {
       const end = isBlank ? line + Number(bytes[line] === CR) : bytes.indexOf(LF, line);
       if (end < 0) return undefined;
       if (!isBlank) {
-        if (head) head.#readHeader(line, end);
-        else head = new Head(bytes, start).#readStartLine(line, end);
+        if (head && INITIALS[bytes[line] as number]) head.#readHeader(line, end);
+        else head ??= new Head(bytes, start).#readStartLine(line, end);
       } else if (head) {
         head.size = end + 1 - start;
         return head;
