@@ -5,6 +5,7 @@ import { messages } from '../../src/index.ts';
 import { compare } from '../../src/input/comparisons.ts';
 import { inlineWords } from '../../src/proxy/protocols/resp/inline.ts';
 import { skim } from '../../src/proxy/protocols/skim.ts';
+import { Words } from '../../src/proxy/protocols/words.ts';
 import { Fifo } from '../../src/proxy/transport/fifo.ts';
 import { bytes, changed, load, read, set } from './translating.ts';
 
@@ -46,6 +47,38 @@ t.test('skimming JSON keeps the short values at its top, whatever lies around th
   const large = `{"items":[${'{},'.repeat(1e5)}{"n":7}],"type":"batch"}\n`;
   const [{ type, fields }] = read(await load('jsonl'), large).messages;
   t.same([type, fields.items.at(-1)], ['batch', { n: 7 }]);
+});
+
+t.test('a word is never taken for another that was read before', async (t) => {
+  const words = new Words((word) => word.toString('hex'));
+  const short = fc.uint8Array({ maxLength: 3, max: 7 }).map((array) => Buffer.from(array));
+  holds(
+    t,
+    fc.property(fc.array(fc.oneof(short, blob), { minLength: 50 }), (all) => {
+      for (const word of all) {
+        const source = bytes('..', word, '.');
+        assert.equal(words.at(source, 2, 2 + word.length), word.toString('hex'));
+        source.fill(0);
+      }
+    }),
+  );
+});
+
+t.test('only a line of HTTP/1 starts a request', async (t) => {
+  const http = await load('http');
+  const first = (line) => read(http, `${line}\r\n\r\n`).messages[0]?.fields;
+  t.match(first('M-SEARCH * HTTP/1.0'), { method: 'M-SEARCH', path: '*' });
+  t.match(first('\r\nGET /a?b=c HTTP/1.1\nExpect:x'), { method: 'GET', path: '/a?b=c' });
+  const others = [
+    'GET',
+    'GET HTTP/1.1',
+    'GET  HTTP/1.1',
+    ' / HTTP/1.1',
+    'G(T / HTTP/1.1',
+    'PRI * HTTP/2.0',
+    'GET /',
+  ];
+  t.same(others.filter(first), []);
 });
 
 t.test('any bytes can be a word of an inline command', async (t) => {

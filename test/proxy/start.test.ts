@@ -1,5 +1,7 @@
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { mock } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import t from 'tap';
 import { endFaults, faults, messages, metafaults, startProxy, tcp } from '../../dist/index.js';
@@ -59,6 +61,25 @@ await t.test('a rule on messages counts them as they come', async (t) => {
   socket.write('{"kind":"vote","n":7}\n');
   await socket.has('"n":8');
   t.same([drop.hits, raise.hits, socket.text().match(/vote/g).length], [2, 2, 1]);
+});
+
+await t.test('messages pass under fake timers, also those of many connections at once', async (t) => {
+  const link = await before(t, echo, { protocol: 'jsonl', faults: [{ when: { type: 'vote' }, do: 'drop' }] });
+  const sockets = Array.from({ length: 30 }, () => dial(t, link.port));
+  mock.timers.enable();
+  t.teardown(() => mock.timers.reset());
+  const talk = async (socket, index) => {
+    const heard = [];
+    for (let turn = 0; turn < 20; turn++) {
+      socket.write(`{"type":"vote"}\n[${index},${turn}]\n`);
+      heard.push(JSON.parse((await once(socket, 'data'))[0]));
+    }
+    return heard;
+  };
+  t.same(
+    await Promise.all(sockets.map(talk)),
+    sockets.map((_, index) => Array.from({ length: 20 }, (_, turn) => [index, turn])),
+  );
 });
 
 await t.test('gRPC takes alterations of calls beside rules on messages', async (t) => {

@@ -137,7 +137,8 @@ export class SocketWire implements Wire {
 
   #findFd(): boolean {
     const target = this.#target;
-    if (target.writable && target.writableLength === 0 && !target.connecting) this.#fd = target._handle?.fd ?? -1;
+    if (target.writable && target.writableLength === 0 && !target.connecting)
+      this.#fd = target._handle?.fd ?? -1;
     return this.#fd >= 0;
   }
 
