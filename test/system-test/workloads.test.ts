@@ -59,6 +59,23 @@ await t.test('a node that trails is given time to catch up', async (t) => {
   t.match(await runTest(writeTest({ top, client }), brief), { exitCode: 0 });
 });
 
+await t.test('a workload that is started again, as in a window, keeps one history', async (t) => {
+  const history = join(scratch(), 'history.jsonl');
+  const module = writeModule(`import { workloads } from 'gremlins-chaos';
+    const store = new Set();
+    const workload = workloads.set({ open() {}, rate: 500, history: '${history}', add: (_, value) => store.add(value), read: () => store });
+    const at = (seconds) => new Date(Date.now() + 1000 * seconds).toISOString().slice(11, 19);
+    const between = (from, to) => triggers.Window(at(from) + '-' + at(to), workload, { timezone: 'UTC' });
+    export const profile = [between(-1, 3), between(4, 60), triggers.Periodic(0.1, () => {})];`);
+  const { exitCode, stderr } = await gremlins(['-p', module, '--for', '5s']);
+  t.same([exitCode, stderr.match(/is open/g).length], [0, 2]);
+  const added = readLines(history).flatMap(({ type, f, value }) =>
+    type === 'ok' && f === 'add' ? value : [],
+  );
+  t.equal(new Set(added).size, added.length, 'no value is used twice');
+  t.equal((await gremlins(['check', history, '--model', 'set'])).exitCode, 0);
+});
+
 await t.test('each workload is a trigger, and tells a sound system from a broken one', async (t) => {
   const workloads = {
     set: 'add: (_, value) => sound || value % 9 ? store.set(value, value) : 0, read: () => store.keys(), recovery: 0.1',

@@ -1,4 +1,4 @@
-import type { Context, Trigger } from '../../core/context.ts';
+import type { Context, Runtime, Trigger } from '../../core/context.ts';
 import { isAbort } from '../../core/errors.ts';
 import { atEnd, makeTrigger } from '../../core/faults/trigger.ts';
 import type { Scope } from '../../core/scope.ts';
@@ -22,6 +22,14 @@ export interface Setting {
   signal?: AbortSignal;
 }
 
+/** What a workload keeps for the whole of a run. */
+interface Recording {
+  model: Model;
+  recorder: Recorder;
+  clients: number;
+  clientOf(node: Member): Client;
+}
+
 /** The checker needs them all in memory. */
 const MOST_ENTRIES = 4_000_000;
 /** Seconds between two lines of progress. */
@@ -32,12 +40,20 @@ const BACK_OFF = 0.1;
 const placed = new WeakMap<object, (setting: Setting) => Trigger>();
 
 export function makeWorkload(name: string, settings: Settings, newModel: () => Model): Workload {
-  const place = (setting: Setting): Trigger =>
-    makeTrigger({
+  const place = (setting: Setting): Trigger => {
+    // A window starts it at each opening, while the system still has the values of the last.
+    const recordings = new WeakMap<Runtime, Recording>();
+    return makeTrigger({
       name,
-      body: ({ scope }: Context) => runClients(scope, name, settings, newModel(), setting),
+      body({ scope }: Context) {
+        const recording =
+          recordings.get(scope.runtime) ?? beginRecording(scope, name, settings, newModel(), setting);
+        recordings.set(scope.runtime, recording);
+        return runClients(scope, settings, setting, recording);
+      },
       plan: () => [`call ${setting.nodes.map((node) => node.name).join(', ')}, and check the history`],
     });
+  };
   const nodes = (settings.nodes ?? ['127.0.0.1']).map((address, index) => ({
     name: address,
     index,
@@ -53,16 +69,17 @@ export function placerOf(workload: unknown): ((setting: Setting) => Trigger) | u
   return placed.get(workload as object);
 }
 
-async function runClients(
+/** Opens the history, and has it checked when the run ends. */
+function beginRecording(
   scope: Scope,
   name: string,
   settings: Settings,
   model: Model,
   setting: Setting,
-): Promise<void> {
+): Recording {
   const { runtime, clock, path } = scope;
   const { nodes } = setting;
-  const { clients = Math.max(5, 2 * nodes.length), rate, timeout } = settings;
+  const { clients = Math.max(5, 2 * nodes.length), timeout } = settings;
   const recorder = new Recorder(clock, setting.history);
   const clientOf = (node: Member): Client => new Client(settings, node, nodes, recorder);
   scope.record({ type: 'workload', model: name, clients });
@@ -89,7 +106,16 @@ async function runClients(
       await Promise.all(last.map((client) => client.close()));
     }
   });
+  return { model, recorder, clients, clientOf };
+}
 
+async function runClients(
+  scope: Scope,
+  { rate, timeout }: Settings,
+  { nodes }: Setting,
+  { model, recorder, clients, clientOf }: Recording,
+): Promise<void> {
+  const { clock } = scope;
   const work = async (inner: Scope, client: Client): Promise<void> => {
     inner.defer(() => client.close());
     for (let due = clock.now(); recorder.history.length < MOST_ENTRIES; ) {
