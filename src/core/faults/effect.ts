@@ -1,5 +1,5 @@
 import type { ControlPath, Logger } from '../context.ts';
-import type { Hit, Measures } from '../events.ts';
+import type { EventBody, Hit, Measures } from '../events.ts';
 import { onNode } from '../node.ts';
 import type { Random } from '../random.ts';
 import type { Scope } from '../scope.ts';
@@ -84,6 +84,8 @@ export interface EffectContext<State = unknown, Notes = object> extends Shared<S
   readonly notes: Partial<Notes>;
   /** Journals progress, even on a full disk. Throws if another process has taken the effect over. */
   note(notes: Partial<Notes>): void;
+  /** Missing where another process heals the effect, and has no trace. */
+  record?(event: EventBody): void;
   /** Tells the effects of every run that something is gremlins' own doing, such as the death of a process. */
   announce(names: string[]): void;
   wasAnnounced(name: string): boolean;
@@ -159,6 +161,7 @@ export async function inject<Parameters>(
     signal,
     notes: entry.notes,
     note: entry.note,
+    record: (event) => scope.record(event),
   });
   let held = false;
   let holding: Promise<void> | undefined;

@@ -2,6 +2,7 @@ import { poll, systemClock } from '../../core/clock.ts';
 import type { Logger } from '../../core/context.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { attempt, messageOf } from '../../core/errors.ts';
+import type { EffectContext } from '../../core/faults/effect.ts';
 import { currentNode } from '../../core/node.ts';
 import { type Launch, launch, showCommand } from '../commands/launch.ts';
 import { sessionOf } from '../commands/session.ts';
@@ -25,6 +26,13 @@ import { type Daemon, differencesOf, relativesOf, twinsAmong } from './daemon.ts
 import { holdsPortOf, successors } from './successors.ts';
 import type { Service } from './units.ts';
 
+declare module '../../core/events.ts' {
+  interface Events {
+    /** A lab's daemon was started again, and was not back within its `startTimeout`. */
+    hang: { daemon: string };
+  }
+}
+
 export interface RevivalNotes {
   /** The process that was started in place of each daemon, by the daemon's old pid. */
   launched: Record<number, Launcher>;
@@ -32,7 +40,7 @@ export interface RevivalNotes {
 
 type Launcher = Identity & { failed?: boolean };
 
-export interface Revival {
+export interface Revival extends Pick<EffectContext, 'record'> {
   id: string;
   log: Logger;
   notes: Partial<RevivalNotes>;
@@ -67,7 +75,7 @@ export async function revive(
   const returns = daemons.map(async (daemon, index) => {
     const { way, leader } = daemon;
     if (way.by === 'unit') return reviveUnit(daemon, way);
-    if (way.by === 'lab') return way.supervisor ? reviveInLab(daemon, way.supervisor, since, ctx.log) : since;
+    if (way.by === 'lab') return way.supervisor ? reviveInLab(daemon, way.supervisor, since, ctx) : since;
 
     const relatives = relativesOf(daemon, table);
     const earlier = ctx.notes.launched?.[leader.pid];
@@ -174,7 +182,7 @@ async function reviveInLab(
   daemon: Daemon,
   supervisor: Identity,
   since: number,
-  log: Logger,
+  ctx: Revival,
 ): Promise<number> {
   let wasContinued = false;
   const settled = await poll(() => {
@@ -187,7 +195,10 @@ async function reviveInLab(
     const fresh = table.descendantsOf(supervisor.pid).filter(({ start }) => start >= since);
     return fresh.length > 0 && isUp(daemon, { leader: fresh[0] as Process, members: fresh });
   }, daemon.startTimeout);
-  if (!settled) log.error(notBack(daemon).message);
+  if (!settled) {
+    ctx.log.error(notBack(daemon).message);
+    ctx.record?.({ type: 'hang', daemon: daemon.label });
+  }
   return ticksSinceBoot();
 }
 

@@ -93,8 +93,7 @@ export class DaemonWatch {
   #follow(event: RunEvent): void {
     if (event.type === 'start' && event.node !== undefined) this.#underWay.set(event.path, event);
     const start = this.#underWay.get(event.path);
-    // This is all that a kill says when its daemon has not come back in time.
-    if (start?.node && event.type === 'log' && event.level === 'error') this.#judgeHang(start.node);
+    if (start?.node && event.type === 'hang') this.#judgeHang(start.node);
     if (event.type !== 'end' || !start) return;
     this.#underWay.delete(event.path);
     const { node = '', builtin, parameters } = start;
