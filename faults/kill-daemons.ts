@@ -2,7 +2,8 @@ import { type Duration, duration } from '../src/core/duration.ts';
 import { defineFault } from '../src/core/faults/define.ts';
 import { options } from '../src/core/validate.ts';
 import { restarting } from '../src/host/abilities.ts';
-import { type KillOrder, killEffect, killInContainers, signalSchema } from '../src/host/daemons/kill.ts';
+import { type KillOrder, killEffect, killInContainers } from '../src/host/daemons/kill.ts';
+import { signalSchema } from '../src/host/daemons/signals.ts';
 import { type Targets, targetsSchema } from '../src/host/processes/target.ts';
 
 /** Kills processes, and restarts them later. @example faults.killDaemons(['etcd'], 'SIGKILL', 5) */

@@ -6,7 +6,11 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 export const crashHandler = new AsyncLocalStorage<(error: unknown) => void>();
 
 /** What `work` comes to, or an error with that message once the seconds have passed. The work is left running. */
-export function within<Value>(seconds: number, message: string, work: () => Value): Promise<Awaited<Value>> {
+export function withTimeout<Value>(
+  seconds: number,
+  message: string,
+  work: () => Value,
+): Promise<Awaited<Value>> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => reject(new Error(message)), Math.min(seconds * 1000, 2 ** 31 - 1));
     (async () => resolve(await work()))()

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import t from 'tap';
 import { validate } from '../../src/core/validate.ts';
-import { signalSchema } from '../../src/host/daemons/kill.ts';
+import { signalSchema } from '../../src/host/daemons/signals.ts';
 import { parseSockets } from '../../src/host/network/sockets.ts';
 import { parseStat } from '../../src/host/proc.ts';
 import { mainIn } from '../../src/host/processes/names.ts';

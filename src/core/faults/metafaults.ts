@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import * as z from 'zod';
-import type { Condition, Context, Fault } from '../context.ts';
+import type { Condition, Context, Fault, RunOptions } from '../context.ts';
 import { InputError, isAbort, UndoError } from '../errors.ts';
 import { parsed, refuseExtra, SEVERAL_FAULTS, validate } from '../validate.ts';
 import { conditionSchema, holds } from './conditions.ts';
@@ -126,6 +126,24 @@ export function all<C extends Context = Context>(...faults: Fault<C>[]): MadeFau
       return running.length > 0 ? together(running, () => others.abort()) : undefined;
     },
   });
+}
+
+/** Starts work on each item at once. If one fails, the others are ended. `ctx` has taken hold when all have. */
+export function onEach<Item>(
+  ctx: Context,
+  items: readonly Item[],
+  start: (item: Item, options: Pick<RunOptions, 'signal' | 'onHold'>) => Promise<unknown>,
+): Promise<void> {
+  const others = sharedController();
+  const waiting = new Set(items);
+  const run = (item: Item): Promise<unknown> =>
+    start(item, {
+      signal: others.signal,
+      onHold(lasting) {
+        if (waiting.delete(item) && waiting.size === 0) ctx.tookHold(lasting);
+      },
+    });
+  return together(items.map(run), () => others.abort());
 }
 
 /** For a signal that any number of faults listen to. */

@@ -4,7 +4,7 @@ import { aborted } from '../clock.ts';
 import { type Node, onNode } from '../node.ts';
 import type { Scope } from '../scope.ts';
 import { type Effect, inject, type Plan, prepare } from './effect.ts';
-import { sharedController, together } from './metafaults.ts';
+import { onEach, sharedController } from './metafaults.ts';
 
 export interface Part {
   effect: Effect<unknown>;
@@ -34,23 +34,18 @@ export function planParts(scope: Scope, parts: Part[]): Promise<Plan<unknown>[]>
 
 /** None is applied until all are prepared. If one fails, the others are ended. */
 export function injectParts(scope: Scope, parts: Part[]): Promise<void> {
-  const others = sharedController();
   const prepared = sharedController();
-  const [unprepared, unapplied] = [new Set(parts), new Set(parts)];
-  const run = (part: Part): Promise<void> => {
+  const unprepared = new Set(parts);
+  return onEach(scope, parts, (part, options) => {
     const ready = async (signal: AbortSignal): Promise<void> => {
       if (unprepared.delete(part) && unprepared.size === 0) prepared.abort();
       await Promise.race([aborted(prepared.signal), aborted(signal)]);
-    };
-    const onHold = (lasting: boolean): void => {
-      if (unapplied.delete(part) && unapplied.size === 0) scope.tookHold(lasting);
     };
     return scope.enter(
       'part',
       (inner) =>
         onNode(inner.node, () => (part.inject ?? inject)(inner, part.effect, part.parameters, ready)),
-      { path: scope.path, node: part.node, signal: others.signal, onHold },
+      { path: scope.path, node: part.node, ...options },
     );
-  };
-  return together(parts.map(run), () => others.abort());
+  });
 }

@@ -61,7 +61,7 @@ export async function loadSubject(system: System, directory: string, placeOf: Pl
       `${placeOf(path)}: ${key}: there is no program ${show(program)} on the PATH or from ${directory}`,
     );
   }
-  const protocol = await within(
+  const protocol = await withPlace(
     `${placeOf(['protocol'])}: protocol`,
     loadProtocol(system.protocol, system, directory),
   );
@@ -72,7 +72,7 @@ async function planOf(config: Config, directory: string, placeOf: PlaceOf): Prom
   const system = Object.fromEntries(SYSTEM_KEYS.map((key) => [key, config[key]])) as System;
   const scheduler = loadScheduler(config.scheduler.type, directory);
   return {
-    scheduler: await within(`${placeOf(['scheduler', 'type'])}: scheduler.type`, scheduler),
+    scheduler: await withPlace(`${placeOf(['scheduler', 'type'])}: scheduler.type`, scheduler),
     ...(await loadSubject(system, directory, placeOf)),
     search: config.scheduler,
     faults: config.faults.map((entry, index) => ({
@@ -97,6 +97,6 @@ async function exportOf(file: string): Promise<unknown> {
   return exports.default ?? exports;
 }
 
-function within<Value>(place: string, loading: Promise<Value>): Promise<Value> {
+function withPlace<Value>(place: string, loading: Promise<Value>): Promise<Value> {
   return loading.catch((error: Error) => Promise.reject(new InputError(`${place}: ${error.message}`)));
 }

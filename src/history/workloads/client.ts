@@ -1,7 +1,7 @@
 import { formatDuration } from '../../core/duration.ts';
 import { codeOf, messageOf } from '../../core/errors.ts';
 import { redact } from '../../core/redact.ts';
-import { crashHandler, within } from '../../run/containment.ts';
+import { crashHandler, withTimeout } from '../../run/containment.ts';
 import type { Operation } from '../operation.ts';
 import type { Call } from './model.ts';
 import type { Member, Settings } from './options.ts';
@@ -125,7 +125,9 @@ export class Client {
     const onCrash = (): void => {
       if (owner() === this.#open) void this.close();
     };
-    return within(timeout, `no answer in ${formatDuration(timeout)}`, () => crashHandler.run(onCrash, work));
+    return withTimeout(timeout, `no answer in ${formatDuration(timeout)}`, () =>
+      crashHandler.run(onCrash, work),
+    );
   }
 }
 

@@ -3,7 +3,7 @@
 import { constants } from 'node:os';
 import { poll } from '../../core/clock.ts';
 import type { ContainerRef } from '../../core/node.ts';
-import { signalName, signalSchema } from '../daemons/kill.ts';
+import { signalName, signalSchema } from '../daemons/signals.ts';
 import { type Inspection, isUp, order, type RestartPolicy, stateOf } from './container.ts';
 import { podmanVersion } from './engine.ts';
 import { unpause } from './pause.ts';

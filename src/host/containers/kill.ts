@@ -4,7 +4,8 @@ import { formatDuration } from '../../core/duration.ts';
 import { SkipError } from '../../core/errors.ts';
 import type { Effect, EffectContext } from '../../core/faults/effect.ts';
 import type { ContainerRef } from '../../core/node.ts';
-import { describeKill, type KillOrder, signalName } from '../daemons/kill.ts';
+import { describeKill, type KillOrder } from '../daemons/kill.ts';
+import { signalName } from '../daemons/signals.ts';
 import { judgeEarlyReturn } from '../daemons/successors.ts';
 import { type Identity, linkOf, listProcesses, readProcFile, sendSignal } from '../proc.ts';
 import {

@@ -4,7 +4,6 @@ import { formatDuration } from '../../core/duration.ts';
 import { messageOf, SkipError } from '../../core/errors.ts';
 import { adapt, type Effect, type EffectContext } from '../../core/faults/effect.ts';
 import type { ContainerSupport } from '../../core/faults/parts.ts';
-import { parsed } from '../../core/validate.ts';
 import { killContainer } from '../containers/kill.ts';
 import { asMainProgram } from '../containers/main-program.ts';
 import { inContainers, type Whole } from '../containers/support.ts';
@@ -17,6 +16,7 @@ import { settleStops } from '../processes/stops.ts';
 import type { Selector } from '../processes/target.ts';
 import { type Daemon, describeDaemons, describeRestart, hasGone } from './daemon.ts';
 import { type RevivalNotes, revive, secondsBetween } from './revive.ts';
+import { signalName } from './signals.ts';
 import { awaitEarlyReturn, successors } from './successors.ts';
 import { awaitStop, bringToGate, holdDown, isHeld, release, type Service } from './units.ts';
 
@@ -37,22 +37,6 @@ export interface Notes extends RevivalNotes {
   /** In ticks since boot. */
   signalledAt: number;
 }
-
-const NUMBERS: Record<string, number> = { ...constants.signals };
-/** These stop or wake a process, or do nothing, so a kill would leave it frozen or fail. */
-const NOT_FATAL = ['STOP', 'TSTP', 'TTIN', 'TTOU', 'CONT', 'CHLD', 'URG'].map(
-  (name) => NUMBERS[`SIG${name}`],
-);
-
-export const signalSchema = parsed<string | number, number>(
-  "a signal that ends a process, such as 'SIGKILL', 'TERM' or 9",
-  (value) => {
-    const text =
-      typeof value === 'string' || typeof value === 'number' ? String(value).trim().toUpperCase() : '';
-    const number = /^\d+$/.test(text) ? Number(text) : NUMBERS[text.startsWith('SIG') ? text : `SIG${text}`];
-    return number && number <= 64 && !NOT_FATAL.includes(number) ? number : undefined;
-  },
-);
 
 /** A kill whose undo is the restart. */
 export function killEffect<Parameters>(
@@ -222,8 +206,4 @@ async function settleServices({ restartAfter }: State, dead: Daemon[], effect: s
 
 export function describeKill({ signal, insist }: Pick<KillOrder, 'signal' | 'insist'>, whom: string): string {
   return insist ? `restart ${whom}` : `kill ${whom} with ${signalName(signal)}`;
-}
-
-export function signalName(signal: number): string {
-  return Object.keys(NUMBERS).find((name) => NUMBERS[name] === signal) ?? `signal ${signal}`;
 }

@@ -1,6 +1,6 @@
-import { constants } from 'node:os';
 import type { Child } from '../../host/commands/child.ts';
 import { HELPER, requireTool } from '../../host/commands/tools.ts';
+import { signalName } from '../../host/daemons/signals.ts';
 import {
   current,
   type Identity,
@@ -57,7 +57,7 @@ export class Supervisor {
 /** How the daemon ended, from the last line of its log. */
 export function exitIn(log: string): { status: number; words: string } {
   const status = Number(log.match(/--- gremlins: exited with status (\d+)\n$/)?.[1]);
-  const signal = Object.entries(constants.signals).find(([, number]) => number === status - 128)?.[0];
+  const signal = status > 128 && status < 128 + 32 && signalName(status - 128);
   return {
     status,
     words: signal ? `was ended by ${signal}` : `exited${status >= 0 ? ` with status ${status}` : ''}`,

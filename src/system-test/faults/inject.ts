@@ -3,7 +3,7 @@ import type { Context, Fault } from '../../core/context.ts';
 import { makeFault } from '../../core/faults/fault.ts';
 import type { Scope } from '../../core/scope.ts';
 import { show } from '../../core/validate.ts';
-import { crashHandler, within } from '../../run/containment.ts';
+import { crashHandler, withTimeout } from '../../run/containment.ts';
 import type { Test, TestNode } from '../definition.ts';
 import type { Testbed } from '../testbed/testbed.ts';
 import { INJECTION, type Injection, underLeader } from './injection.ts';
@@ -27,7 +27,7 @@ export async function askLeader({ leader }: Test, nodes: TestNode[]): Promise<st
 
 /** The same under faults, where no answer is to be expected now and then. */
 export function findLeader(test: Test, { nodes }: Testbed): Promise<string | undefined> {
-  return within(LEADER_TIMEOUT, '', () => askLeader(test, nodes)).catch(() => undefined);
+  return withTimeout(LEADER_TIMEOUT, '', () => askLeader(test, nodes)).catch(() => undefined);
 }
 
 /** The injection under the present leader. One that was aimed at a leader waits for there to be one. */

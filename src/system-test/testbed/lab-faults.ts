@@ -3,7 +3,7 @@ import type { Context, Fault } from '../../core/context.ts';
 import { FOR_EVER } from '../../core/duration.ts';
 import { SkipError } from '../../core/errors.ts';
 import { during } from '../../core/faults/during.ts';
-import { sharedController, together } from '../../core/faults/metafaults.ts';
+import { onEach } from '../../core/faults/metafaults.ts';
 import type { Node } from '../../core/node.ts';
 import { randomStream } from '../../core/random.ts';
 import type { Scope } from '../../core/scope.ts';
@@ -39,16 +39,13 @@ export async function injectInLab(
     .filter(({ targets }) => !needsProcesses || targets.length > 0);
   if (hit.length === 0)
     throw new SkipError(`${daemon ?? 'nothing'} is ${daemon ? 'not ' : ''}running on ${nodes.join(', ')}`);
-  const others = sharedController();
-  const waiting = new Set(hit.map(({ each }) => each));
-  const start = ({ each, targets }: { each: LabNode; targets: Target[] }): Promise<unknown> =>
+  await onEach(scope, hit, ({ each, targets }, options) =>
     scope.run(work ?? faultOn(each, targets, all, injection), {
+      ...options,
       node: each.node,
-      signal: others.signal,
       stream: seed === undefined ? undefined : { seed, path: each.node.name },
-      onHold: (lasting) => waiting.delete(each) && waiting.size === 0 && scope.tookHold(lasting),
-    });
-  await together(hit.map(start), () => others.abort());
+    }),
+  );
 }
 
 /** A node's daemons, and what has detached from them, as PostgreSQL does from Patroni. */
