@@ -96,11 +96,11 @@ export class SocketWire implements Wire {
   }
 
   send(bytes: Buffer): void {
-    const isDirect = this.#fd >= 0 ? this.#target._handle !== null : this.#findFd();
-    if (!isDirect && !this.#target.writable) return;
-    this.#observer?.sent(this.#target);
-    const written = isDirect ? this.#writeNow(bytes) : 0;
-    if (written < bytes.length && !this.#target.destroyed) this.#queue(bytes, written);
+    const target = this.#target;
+    if (!target.writable) return;
+    this.#observer?.sent(target);
+    const written = target.writableLength === 0 && !target.connecting ? this.#writeNow(bytes) : 0;
+    if (written < bytes.length && !target.destroyed) this.#queue(bytes, written);
   }
 
   end(): void {
@@ -127,6 +127,7 @@ export class SocketWire implements Wire {
 
   /** One system call, without a stream's bookkeeping, which would cost as much again. Gives the bytes written. */
   #writeNow(bytes: Buffer): number {
+    if (this.#fd < 0) this.#fd = this.#target._handle?.fd as number;
     try {
       return writeSync(this.#fd, bytes, 0, bytes.length);
     } catch (error) {
@@ -135,16 +136,8 @@ export class SocketWire implements Wire {
     }
   }
 
-  #findFd(): boolean {
-    const target = this.#target;
-    if (target.writable && target.writableLength === 0 && !target.connecting)
-      this.#fd = target._handle?.fd ?? -1;
-    return this.#fd >= 0;
-  }
-
   #queue(bytes: Buffer, written: number): void {
     const target = this.#target;
-    this.#fd = -1;
     const rest = bytes.subarray(written);
     this.share.add('queued', bytes.length);
     const sent = (): void => this.share.add('queued', -bytes.length);
