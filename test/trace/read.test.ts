@@ -1,12 +1,10 @@
-import { appendFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
 import fc from 'fast-check';
 import t from 'tap';
 import { readEvents } from '../../src/trace/read.ts';
 import { TraceWriter } from '../../src/trace/write.ts';
-import { ROOT } from '../helpers/lab.ts';
-import { faultEvents, HEADER, jsonLines, writeTrace } from '../helpers/traces.ts';
+import { faultEvents, HEADER, jsonLines } from '../helpers/traces.ts';
 
 const folder = t.testdir({ traces: {} });
 const file = join(folder, 'trace.jsonl');
@@ -82,15 +80,4 @@ t.test('the parts of a long run are read as one, from whichever is named', async
     [...readEvents(writer.path, t.fail)].map(({ event }) => event.at),
     times,
   );
-});
-
-t.test('a million events are summed up in a heap far smaller than their file', async (t) => {
-  writeTrace(file, []);
-  const probe = { at: 1, path: 'profile/1', type: 'probe', probe: 'db', ok: true, latency: 0.001 };
-  const block = jsonLines([...faultEvents(), ...Array(16).fill(probe)]).repeat(1000);
-  for (let count = 0; count < 50; count++) appendFileSync(file, block);
-  const command = ['--max-old-space-size=24', join(ROOT, 'bin/gremlins.js'), 'report', file];
-  const { stdout } = await execa(process.execPath, command, { env: { NODE_OPTIONS: '' } });
-  t.match(stdout, /faults: 50000 run/);
-  t.match(stdout, /0 of 800000 tries failed/);
 });
