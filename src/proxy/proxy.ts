@@ -17,6 +17,7 @@ export interface Traffic<C extends Context> {
   unit: string;
   open: RelayOptions['open'];
   openUnreached?: RelayOptions['openUnreached'];
+  flush?: RelayOptions['flush'];
   add(rule: ActiveRule<C>): void;
   /** Lets go of all that the rule held. */
   remove(rule: ActiveRule<C>): void;
@@ -39,7 +40,7 @@ export interface Interception<C extends Context = never> {
 type DetailedRule<C extends Context> = Rule<C> & { details?: string };
 
 export interface Intercepting<C extends Context = never>
-  extends Pick<RelayOptions, 'open' | 'openUnreached' | 'problem' | 'budget'> {
+  extends Pick<RelayOptions, 'open' | 'openUnreached' | 'flush' | 'problem' | 'budget'> {
   /** Puts a rule in force until `scope` is left. */
   apply(scope: Scope, rule: DetailedRule<C>, origin: RuleOrigin, duration?: number): ActiveRule<C>;
 }
@@ -48,7 +49,7 @@ export interface Intercepting<C extends Context = never>
 export function intercept<C extends Context>(scope: Scope, interception: Interception<C>): Intercepting<C> {
   const problem = problemLog(scope);
   const traffic = interception.traffic(problem);
-  const { unit } = traffic;
+  const { unit, open, openUnreached, flush } = traffic;
   const budget = interception.maxHeld === undefined ? undefined : new Budget(interception.maxHeld);
 
   const apply = (
@@ -81,7 +82,7 @@ export function intercept<C extends Context>(scope: Scope, interception: Interce
     });
     scope.background(standing);
   }
-  return { open: traffic.open, openUnreached: traffic.openUnreached, problem, apply, budget };
+  return { open, openUnreached, flush, problem, apply, budget };
 }
 
 /** Resolves once it listens. It closes, with all its connections, when `scope` is left. */

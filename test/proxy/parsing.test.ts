@@ -77,6 +77,9 @@ t.test('only a line of HTTP/1 starts a request', async (t) => {
     'G(T / HTTP/1.1',
     'PRI * HTTP/2.0',
     'GET /',
+    'GET /a b HTTP/1.1',
+    'GET / http/1.1',
+    'GET / HTTP/1.x',
   ];
   t.same(others.filter(first), []);
 });

@@ -16,10 +16,9 @@ export const waitingFor = new WeakMap<Envelope, ActiveRule<Message>>();
 export function runRules(envelope: Envelope, bindings: Binding[], first = 0): Promise<void> | undefined {
   /** Rules whose conditions fail, as most do, share one. */
   let spare: Message | undefined;
-  for (let index = first; index < bindings.length; index++) {
+  for (let index = first; index < bindings.length && !envelope.fate.isLost; index++) {
     const binding = bindings[index] as Binding;
     const { rule } = binding;
-    if (!spare && envelope.fate.isLost) break;
     const message = spare ? spare.under(binding) : new Message(binding, envelope);
     const fault = faultFor(message, rule);
     spare = fault ? undefined : message;

@@ -19,6 +19,8 @@ const LARGE = 2 ** 12;
 export interface LaneOptions {
   network: Network;
   rounds: Rounds;
+  /** A gRPC call may be over in the turn of its last message, and so waits for no round. */
+  isCall: boolean;
   read(outlet: Outlet): Reader;
   hasRules(): boolean;
   /** Runs the rules. A promise holds the message, and those behind it, until it resolves. */
@@ -71,10 +73,16 @@ export class Lane implements Tap, Outlet, Member {
   }
 
   data(chunk: Buffer): void {
-    this.catchUp();
+    const { rounds, isCall } = this.#options;
+    if (this.#fresh) rounds.flush();
     this.#fresh = copyOf(chunk);
-    if (chunk.length < LARGE) this.#options.rounds.join(this);
-    else this.proceed();
+    if (isCall) {
+      this.catchUp();
+      this.proceed();
+    } else {
+      rounds.join(this);
+      if (chunk.length >= LARGE) rounds.flush();
+    }
   }
 
   catchUp(): void {
@@ -88,6 +96,7 @@ export class Lane implements Tap, Outlet, Member {
 
   end(): void {
     if (this.#sender !== 'open') return;
+    this.#options.rounds.flush();
     this.#sender = 'ending';
     this.proceed();
   }
@@ -105,7 +114,7 @@ export class Lane implements Tap, Outlet, Member {
 
   /** Reads and sends all that it may now. */
   proceed(): void {
-    if (!this.#isBusy) this.catchUp();
+    if (this.#fresh) this.#options.rounds.flush();
     while (!this.#closed && !this.#isBusy) {
       this.#isBusy = true;
       if (this.#line.first || !this.#aside.isEmpty) this.#pump();
@@ -243,6 +252,7 @@ export class Lane implements Tap, Outlet, Member {
     const followsBytes = this.#batch.size > 0;
     this.#batch.flush();
     this.closed();
+    this.#options.rounds.flush();
     if (ending === 'close') wire.close(true);
     // A peer that found bytes and a reset at once might lose the bytes, or take the reset for a close.
     else if (followsBytes) setTimeout(() => setImmediate(() => wire.reset()), RESET_GAP_MS);

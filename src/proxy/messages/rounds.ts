@@ -16,30 +16,54 @@ export interface Member {
  */
 export class Rounds {
   #members: Member[] = [];
+  #isScheduled = false;
   /** How many there were a turn ago. */
   #seen = 0;
   #usualSize = 0;
+  /** How many have read, and how many have sent, while a round runs. */
+  #read = 0;
+  #sent = 0;
 
   join(member: Member): void {
-    if (this.#members.push(member) === 1) this.#schedule();
+    this.#members.push(member);
+    if (!this.#isScheduled) this.#schedule();
+  }
+
+  /** Lets all that came before this moment go on, so that what is done next cannot overtake it. */
+  flush(): void {
+    if (this.#read > 0) {
+      this.#send();
+      return;
+    }
+    const members = this.#members;
+    try {
+      while (this.#read < members.length) members[this.#read++]?.catchUp();
+      this.#send();
+    } finally {
+      this.#members = [];
+      this.#read = this.#sent = this.#seen = 0;
+    }
+  }
+
+  #send(): void {
+    while (this.#sent < this.#read) this.#members[this.#sent++]?.proceed();
   }
 
   /** Unlike `setImmediate`, this goes on under a test's fake timers. */
   #schedule(): void {
+    this.#isScheduled = true;
     void scheduler.yield().then(this.#run);
   }
 
   readonly #run = (): void => {
-    const members = this.#members;
-    const gathers = members.length > this.#seen && members.length < FULL && this.#usualSize >= FULL / 2;
-    this.#seen = gathers ? members.length : 0;
-    if (gathers) {
+    const size = this.#members.length;
+    this.#isScheduled = false;
+    if (size > this.#seen && size < FULL && this.#usualSize >= FULL / 2) {
+      this.#seen = size;
       this.#schedule();
-      return;
+    } else {
+      this.#usualSize += (size - this.#usualSize) / 4;
+      this.flush();
     }
-    this.#usualSize += (members.length - this.#usualSize) / 4;
-    this.#members = [];
-    for (const member of members) member.catchUp();
-    for (const member of members) member.proceed();
   };
 }

@@ -117,6 +117,7 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
       const lane: Lane = new Lane(wire, {
         network,
         rounds,
+        isCall: call !== undefined,
         counting,
         read: (outlet) => read(wire.direction, outlet),
         hasRules: () => rules.length > 0,
@@ -135,10 +136,13 @@ export function messageTraffic(translation: Translation, upstream: Address): Tra
     // A rule may answer for a service that is down.
     openUnreached: (redial) =>
       rules.some(({ fault }) => mayRespond(fault)) ? open(undefined, redial) : undefined,
+    flush: () => rounds.flush(),
     add(rule) {
+      rounds.flush();
       rules = [...rules, rule];
     },
     remove(rule) {
+      rounds.flush();
       rules = rules.filter((other) => other !== rule);
       ends.release(rule);
       for (const lane of lanes) {

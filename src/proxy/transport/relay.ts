@@ -47,6 +47,8 @@ export interface RelayOptions {
    * upstream before they have called `redial`.
    */
   openUnreached?(redial: () => void): ((wire: Wire) => Tap) | undefined;
+  /** Sends what the taps have put off, before the relay closes. */
+  flush?(): void;
   /** Holds a new connection until it resolves, and resets it if that is to false. */
   admit?(): Promise<boolean>;
   problem(what: string): void;
@@ -111,5 +113,12 @@ export async function startRelay(options: RelayOptions): Promise<Listening> {
     const joining = accept(accepted);
     observer?.pending(joining);
   });
-  return listener.listen(server, listen, options.problem);
+  const { port, close } = await listener.listen(server, listen, options.problem);
+  return {
+    port,
+    close() {
+      options.flush?.();
+      return close();
+    },
+  };
 }

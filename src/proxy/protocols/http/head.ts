@@ -17,6 +17,7 @@ const CONTINUE = Buffer.from('100-continue');
 /** The first letters of the headers that are read at once. */
 const INITIALS = new Uint8Array(256).map((_, byte) => Number(/[cte]/i.test(String.fromCharCode(byte))));
 
+const isVersion = new Words((word) => /^HTTP\/1\.[01]$/.test(word.toString()));
 const methods = new Words((word) => HEADER_NAME.exec(word.toString('latin1'))?.[0]);
 
 export type Headers = Record<string, string | string[]>;
@@ -78,14 +79,13 @@ export class Head implements Exchange {
 
   #readRequestLine(line: number, end: number): void {
     const bytes = this.#source;
-    let at = line;
-    while ((bytes[at] as number) > SPACE) at++;
-    if (bytes[at] === SPACE) this.method = methods.at(bytes, line, at);
-    this.#pathStart = at + 1;
-    this.#pathEnd = end - ' HTTP/1.1'.length;
-    const hasVersion = bytes[this.#pathEnd] === SPACE && hasAt(bytes, this.#pathEnd + 1, VERSION);
-    if (!this.method || this.#pathEnd <= this.#pathStart || !hasVersion)
-      throw new Error('this is not HTTP/1');
+    const methodEnd = wordEnd(bytes, line);
+    const pathEnd = methodEnd < end ? wordEnd(bytes, methodEnd + 1) : end;
+    const isParted = bytes[methodEnd] === SPACE && bytes[pathEnd] === SPACE && pathEnd > methodEnd + 1;
+    if (isParted && isVersion.at(bytes, pathEnd + 1, end)) this.method = methods.at(bytes, line, methodEnd);
+    if (!this.method) throw new Error('this is not HTTP/1');
+    this.#pathStart = methodEnd + 1;
+    this.#pathEnd = pathEnd;
   }
 
   #readHeader(line: number, end: number): void {
@@ -136,6 +136,12 @@ export function headOf(frame: Buffer | string): Head {
 /** Whether a response can have no body, whatever its headers say. */
 export function isBodiless(status: number, requestMethod?: string): boolean {
   return status < 200 || status === 204 || status === 304 || requestMethod === 'HEAD';
+}
+
+function wordEnd(bytes: Buffer, start: number): number {
+  let at = start;
+  while ((bytes[at] as number) > SPACE) at++;
+  return at;
 }
 
 function isNamed(bytes: Buffer, line: number, end: number, name: Buffer): boolean {

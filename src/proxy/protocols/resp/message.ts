@@ -37,7 +37,8 @@ export class Command extends LazyFields {
     if (name === 'key') {
       const { bytes } = this.frame;
       this.#key ??=
-        (bytes[0] === STAR ? wordAt(bytes, 1, textAt) : undefined) ?? (this.get('args') as unknown[])[0];
+        (bytes[0] === STAR ? wordAt(bytes, 1, textAt) : inlineWords(bytes)[1]) ??
+        (this.get('args') as unknown[])[0];
       return this.#key;
     }
     return name === 'args' ? this.once(name, () => wordsOf(this.frame.whole()).slice(1)) : undefined;

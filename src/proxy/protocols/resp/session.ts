@@ -108,7 +108,7 @@ export class Session {
 }
 
 function wordsAfter(frame: Frame): string {
-  return `${keywordAt(frame.bytes, 1)} ${keywordAt(frame.bytes, 2)}`;
+  return [1, 2].flatMap((index) => keywordAt(frame.bytes, index) ?? []).join(' ');
 }
 
 function countOfWords({ frame: { bytes } }: Command): number {
