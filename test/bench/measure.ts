@@ -4,13 +4,16 @@ export function percentile(values, share) {
 
 export const median = (values) => percentile(values, 0.5);
 
-/** Takes each measurement in turn, round after round, so that drift hits all alike. Returns their medians. */
-export async function interleaved(rounds, measurements) {
+/** Of runs with equal work: all the work over all the time. A median jumps where the machine has two speeds. */
+export const overallRate = (rates) => rates.length / rates.reduce((sum, rate) => sum + 1 / rate, 0);
+
+/** Takes each measurement in turn, round after round, so that drift hits all alike. Summarizes each. */
+export async function interleaved(rounds, measurements, summarize = median) {
   const samples = Object.fromEntries(Object.keys(measurements).map((name) => [name, []]));
   for (let round = 0; round < rounds; round++) {
     for (const [name, measure] of Object.entries(measurements)) samples[name].push(await measure());
   }
-  return Object.fromEntries(Object.entries(samples).map(([name, values]) => [name, median(values)]));
+  return Object.fromEntries(Object.entries(samples).map(([name, values]) => [name, summarize(values)]));
 }
 
 /** Prints one figure. `met` is undefined for one that has no target. */

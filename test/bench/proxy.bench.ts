@@ -7,7 +7,7 @@ import { enterLab, scratch } from '../helpers/lab.ts';
 import { startPostgres } from '../helpers/postgres.ts';
 import { run, start } from '../helpers/processes.ts';
 import { listening } from '../helpers/proxy.ts';
-import { interleaved, report, teardowns } from './measure.ts';
+import { interleaved, overallRate, report, teardowns } from './measure.ts';
 
 enterLab();
 
@@ -137,7 +137,11 @@ const parts = {
     compare('tcp, iperf3 Gbit/s', iperf.tcp, iperf.haproxy, 'HAProxy', 1, 1);
   },
   async http() {
-    const { http, haproxy } = await interleaved(9, { haproxy: requests(WEB + 1), http: requests(WEB + 2) });
+    const { http, haproxy } = await interleaved(
+      31,
+      { haproxy: requests(WEB + 1), http: requests(WEB + 2) },
+      overallRate,
+    );
     compare('http with a rule, h2load --h1 requests a second', http, haproxy, 'HAProxy', 0, 1);
   },
   async postgres() {
