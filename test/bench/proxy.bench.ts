@@ -122,9 +122,11 @@ const compare = (what, ours, theirs, baseline, digits, least) =>
     ours / theirs >= least,
   );
 
+const alternate = (rounds, measurements) => interleaved(rounds, measurements, overallRate);
+
 const parts = {
   async redis() {
-    const redis = await interleaved(7, {
+    const redis = await alternate(11, {
       haproxy: gets(REDIS + 1),
       tcp: gets(REDIS + 2),
       resp: gets(REDIS + 3),
@@ -133,21 +135,17 @@ const parts = {
     compare('resp with ten rules, GETs a second', redis.resp, redis.tcp, 'tcp', 0, 0.7);
   },
   async iperf() {
-    const iperf = await interleaved(5, { haproxy: gigabits(IPERF + 1), tcp: gigabits(IPERF + 2) });
+    const iperf = await alternate(5, { haproxy: gigabits(IPERF + 1), tcp: gigabits(IPERF + 2) });
     compare('tcp, iperf3 Gbit/s', iperf.tcp, iperf.haproxy, 'HAProxy', 1, 1);
   },
   async http() {
-    const { http, haproxy } = await interleaved(
-      31,
-      { haproxy: requests(WEB + 1), http: requests(WEB + 2) },
-      overallRate,
-    );
+    const { http, haproxy } = await alternate(31, { haproxy: requests(WEB + 1), http: requests(WEB + 2) });
     compare('http with a rule, h2load --h1 requests a second', http, haproxy, 'HAProxy', 0, 1);
   },
   async postgres() {
     await pgbench(POSTGRES, '--initialize', '--quiet', '--scale=10');
     for (const [name, ...values] of [['TPC-B, simple'], ['SELECT only, prepared', '-S', '-M', 'prepared']]) {
-      const { postgres, tcp } = await interleaved(5, {
+      const { postgres, tcp } = await alternate(15, {
         tcp: transactions(POSTGRES + 1, values),
         postgres: transactions(POSTGRES + 2, values),
       });
