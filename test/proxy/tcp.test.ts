@@ -58,8 +58,11 @@ t.test('bandwidth, slicing and a slow close', async (t) => {
   };
   const limited = await through({ do: { bandwidth: '200KB', direction: 'upstream' } }, 'x'.repeat(100_000));
   t.ok(limited.took >= 450 && limited.socket.text().length === 100_000, `${limited.took} ms`);
-  const sliced = await through(tcp.slice(3, { direction: 'downstream', gap: '5ms' }), 'abcdefghij');
-  t.same(sliced.socket.chunks.map(String), ['abc', 'def', 'ghi', 'j']);
+  const sliced = await through(tcp.slice(3, { direction: 'downstream', gap: '5ms' }), 'abc'.repeat(20));
+  // A reader that is kept waiting gets two slices at once.
+  t.same(new Set(sliced.socket.chunks.map((chunk) => String(chunk).replaceAll('abc', ''))), new Set(['']));
+  t.equal(Math.min(...sliced.socket.chunks.map(({ length }) => length)), 3);
+  t.ok(sliced.took >= 94 && sliced.socket.text().length === 60, `${sliced.took} ms`);
   const slow = await through({ do: { slowClose: '200ms' }, direction: 'downstream' }, 'a');
   t.ok(slow.took >= 199 && slow.socket.text() === 'a');
 });
