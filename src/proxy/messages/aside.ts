@@ -8,11 +8,14 @@ const MOST_QUEUED = 2 ** 16;
 /** The messages that have stepped out of a line to be overtaken, oldest first. */
 export class Aside {
   readonly messages = new Set<Envelope>();
-  isEmpty = true;
   readonly #share: Share;
 
   constructor(share: Share) {
     this.#share = share;
+  }
+
+  get isEmpty(): boolean {
+    return this.messages.size === 0;
   }
 
   add(envelope: Envelope): void {
@@ -32,7 +35,6 @@ export class Aside {
   }
 
   #charge({ frame }: Envelope, sign: 1 | -1): void {
-    this.isEmpty = this.messages.size === 0;
     const queued = Math.min(frame.size, MOST_QUEUED);
     this.#share.add('kept', sign * (frame.size - queued));
     this.#share.add('queued', sign * (queued + OVERHEAD));

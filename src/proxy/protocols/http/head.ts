@@ -15,7 +15,9 @@ const EVENT_STREAM = Buffer.from('text/event-stream');
 const CONTINUE = Buffer.from('100-continue');
 
 /** The first letters of the headers that are read at once. */
-const INITIALS = new Uint8Array(256).map((_, byte) => Number(/[cte]/i.test(String.fromCharCode(byte))));
+const INITIALS = new Uint8Array(256).map((_, byte) =>
+  Number([CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING, EXPECT].some((name) => name[0] === (byte | 32))),
+);
 
 const isVersion = new Words((word) => /^HTTP\/1\.[01]$/.test(word.toString()));
 const methods = new Words((word) => HEADER_NAME.exec(word.toString('latin1'))?.[0]);

@@ -18,7 +18,6 @@ export class Command extends LazyFields {
   readonly frame: Frame;
   /** In capitals. */
   readonly name: string;
-  #key: unknown;
 
   constructor(frame: Frame, name: string) {
     super();
@@ -34,19 +33,14 @@ export class Command extends LazyFields {
 
   get(name: string): unknown {
     if (name === 'command') return this.name;
-    if (name === 'key') {
-      const { bytes } = this.frame;
-      this.#key ??=
-        (bytes[0] === STAR ? wordAt(bytes, 1, textAt) : inlineWords(bytes)[1]) ??
-        (this.get('args') as unknown[])[0];
-      return this.#key;
-    }
+    if (name === 'key') return this.once(name, () => this.#key());
     return name === 'args' ? this.once(name, () => wordsOf(this.frame.whole()).slice(1)) : undefined;
   }
 
-  override forget(): void {
-    super.forget();
-    this.#key = undefined;
+  #key(): unknown {
+    const { bytes } = this.frame;
+    const early = bytes[0] === STAR ? wordAt(bytes, 1, textAt) : inlineWords(bytes)[1];
+    return early ?? (this.get('args') as unknown[])[0];
   }
 
   encode(changed: LazyFields): Buffer | undefined {
