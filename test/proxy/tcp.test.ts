@@ -63,6 +63,8 @@ t.test('bandwidth, slicing and a slow close', async (t) => {
   t.same(new Set(sliced.socket.chunks.map((chunk) => String(chunk).replaceAll('abc', ''))), new Set(['']));
   t.equal(Math.min(...sliced.socket.chunks.map(({ length }) => length)), 3);
   t.ok(sliced.took >= 94 && sliced.socket.text().length === 60, `${sliced.took} ms`);
+  const uneven = await through(tcp.slice(3, { direction: 'downstream', gap: '5ms' }), 'abcdefghij');
+  t.equal(uneven.socket.text(), 'abcdefghij', 'a last slice may be short');
   const slow = await through({ do: { slowClose: '200ms' }, direction: 'downstream' }, 'a');
   t.ok(slow.took >= 199 && slow.socket.text() === 'a');
 });
